@@ -1,0 +1,1 @@
+"""Map, check and relabel a repertoire of animal calls."""

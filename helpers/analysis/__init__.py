@@ -1,0 +1,1 @@
+"""Plain functions from arrays, tables and spaces of calls to small frozen results."""

@@ -1,0 +1,100 @@
+"""Writing files safely: whole or not at all, never over a person's work, and never as spreadsheet formulas."""
+
+import hashlib
+import json
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from helpers.errors import CallmapError
+
+LEDGER = ".callmap-written.json"
+
+_NUMBER_OR_SIGN = re.compile(r"[+-]((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)?")
+
+
+def bundled(folder: str) -> Path:
+    """Locate the project's `notebooks` or `data` folder, in an installed wheel or in a checkout."""
+    package = Path(__file__).resolve().parent
+    return (package / "bundled" if (package / "bundled").is_dir() else package.parent) / folder
+
+
+def _would_run(text: str) -> bool:
+    # Looking past apostrophes means that a label which really starts with '= is escaped too, and reads back whole.
+    bare = text.lstrip("' \t\r\n")
+    return bare.startswith(("=", "+", "-", "@")) and not _NUMBER_OR_SIGN.fullmatch(bare)
+
+
+def escape(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run. Other cells pass through."""
+    return f"'{cell}" if isinstance(cell, str) and _would_run(cell) else cell
+
+
+def unescape(cell: str) -> str:
+    """Undo `escape`."""
+    return cell[1:] if cell.startswith("'") and _would_run(cell) else cell
+
+
+def csv_bytes(table: pd.DataFrame, *, header: bool = True) -> bytes:
+    """Encode a table, without its index, as UTF-8 CSV that is safe to open in a spreadsheet."""
+    safe = table.rename(columns=escape)
+    for column in safe.select_dtypes(exclude=["number", "bool"]):
+        safe[column] = safe[column].map(escape)
+    text = safe.to_csv(index=False, header=header, lineterminator="\n")
+    # Excel shows accents rightly only after a byte-order mark; plain ASCII needs none.
+    return text.encode("utf-8-sig" if header and not text.isascii() else "utf-8")
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` only if the block finishes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{uuid.uuid4().hex[:12]}.part")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def _ledger(folder: Path) -> dict[str, list[str]]:
+    try:
+        return json.loads((folder / LEDGER).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
+def _record(path: Path, hashes: list[str]) -> None:
+    with atomic(path.parent / LEDGER) as scratch:
+        scratch.write_text(json.dumps(_ledger(path.parent) | {path.name: hashes}, indent=1), encoding="utf-8")
+
+
+def is_ours(path: Path) -> bool:
+    """Tell whether a file is, byte for byte, what `write_ours` last put there."""
+    return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() in _ledger(path.parent).get(path.name, [])
+
+
+def check_replaceable(path: Path) -> None:
+    """Refuse a path that holds a person's work. Call it before a long computation, so that it fails early."""
+    if path.exists() and not is_ours(path):
+        raise CallmapError(
+            f"{path} was edited, or was not written by callmap, so it will not be overwritten. "
+            "Rename or move it and run again, or choose another place with --out."
+        )
+
+
+def write_ours(path: Path, content: bytes) -> None:
+    """Write a result file, unless that would replace a person's work."""
+    if not (path.is_file() and path.read_bytes() == content):
+        check_replaceable(path)
+    digest = hashlib.sha256(content).hexdigest()
+    # Both versions count as ours until the swap is done, so being killed in between locks nobody out.
+    _record(path, [*_ledger(path.parent).get(path.name, []), digest])
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
+    _record(path, [digest])

@@ -1,0 +1,1 @@
+"""Audio, call tables, annotations and examples become one table of calls."""

@@ -1,0 +1,58 @@
+"""Running independent tasks on this machine's cores or on a Dask cluster, with a progress bar."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import joblib
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from helpers.errors import CallmapError
+
+log = logging.getLogger("callmap")
+
+CONNECT_TIMEOUT_S = 10
+
+Result = TypeVar("Result")
+
+
+def run_tasks(function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], *, title: str = "") -> Iterator[Result]:
+    """Yield `function(*task)` for each task, in order. A `title` shows a progress bar once the wait is noticeable.
+
+    Tasks run on threads, so they gain only where they release the GIL, or on the workers of `cluster`.
+    """
+    if len(tasks) <= 1:
+        yield from (function(*task) for task in tasks)
+        return
+    # One BLAS thread a task: the tasks already fill the cores, and results then match on any machine size.
+    with threadpool_limits(1, user_api="blas"):
+        pool = joblib.Parallel(n_jobs=-1, prefer="threads", return_as="generator", batch_size=1)
+        results = pool(joblib.delayed(function)(*task) for task in tasks)
+        # Notebooks paint stderr red, as if something had gone wrong.
+        stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
+        shown = bool(title) and log.isEnabledFor(logging.INFO)
+        style = "{desc}: {percentage:3.0f}%|{bar:30}| {elapsed}<{remaining}"
+        yield from tqdm(results, title, len(tasks), file=stream, disable=not shown, delay=0.5, bar_format=style)
+
+
+@contextmanager
+def cluster(address: str) -> Iterator[None]:
+    """Send every `run_tasks` inside the block to the Dask scheduler at `address`."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise CallmapError('--scheduler needs Dask. In the project folder, run: pip install ".[cluster]"') from None
+    try:
+        client = Client(address, timeout=CONNECT_TIMEOUT_S)
+    except (OSError, ValueError) as error:
+        raise CallmapError(
+            f"Cannot reach a Dask scheduler at {address} ({error}). Check the address, or leave out --scheduler."
+        ) from None
+    with client, joblib.parallel_config(backend="dask"):
+        if not client.nthreads():
+            log.info("The scheduler at %s has no workers yet; waiting for one.", address)
+            client.wait_for_workers(1)
+        yield

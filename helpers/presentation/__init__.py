@@ -1,0 +1,1 @@
+"""Plots, the report, dashboards and the command line."""

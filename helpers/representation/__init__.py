@@ -1,0 +1,1 @@
+"""Calls become spectrograms, distances, neighbours and maps. Nothing here sees a label."""
