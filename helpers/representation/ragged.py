@@ -1,0 +1,55 @@
+"""Arrays of unequal length, kept end to end so that nothing is padded to the longest call."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Ragged:
+    """A sequence of (frames, bands) arrays.
+
+    Attributes
+    ----------
+    values : (total frames, bands) array, in memory or memory-mapped.
+    starts : (calls + 1,) array; call i is `values[starts[i]:starts[i + 1]]`.
+    """
+
+    values: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def of(cls, arrays: Iterable[np.ndarray]) -> Self:
+        """Join (frames, bands) arrays in memory."""
+        arrays = list(arrays)
+        return cls(np.concatenate(arrays), np.cumsum([0, *map(len, arrays)], dtype=np.int64))
+
+    @classmethod
+    def mapped(cls, path: str | Path, starts: np.ndarray) -> Self:
+        """Memory-map `values` from a .npy file."""
+        return cls(np.load(path, mmap_mode="r"), starts)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """Frames in each call, shape (calls,)."""
+        return np.diff(self.starts)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        index = range(len(self))[index]
+        return np.asarray(self.values)[self.starts[index] : self.starts[index + 1]]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (self[index] for index in range(len(self)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Cluster workers map the same file, which spares sending them a copy with every task.
+        if isinstance(self.values, np.memmap):
+            return self.mapped, (str(self.values.filename), self.starts)
+        return type(self), (self.values, self.starts)
