@@ -1,0 +1,53 @@
+"""Comparing a call with a shape, and one shape with another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from helpers.analysis.shapes import sampling
+from helpers.analysis.shapes.fitting import MIN_CALLS, standardise
+from helpers.analysis.shapes.warping import CORE, pack, search, view
+from helpers.errors import CallmapError
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """Where each call fits a field best, and how well."""
+
+    warps: np.ndarray  # (calls, 2): latent start and end
+    offsets_db: np.ndarray  # (calls,): how much louder the call is than the field
+    errors_db: np.ndarray  # (calls,): standard deviation of what is left; lower is a better match
+
+
+def align(field: np.ndarray, calls: Sequence[np.ndarray]) -> Alignment:
+    """Align and score new (frames, bands) calls against a fit's (knots, bands) field, all in dB."""
+    packed, field = pack(calls), np.ascontiguousarray(field, dtype=float)
+    if field.shape[1:] != packed.frames.shape[1:] or len(field) < 2:
+        raise CallmapError(
+            f"The field has shape {field.shape} and the calls have {packed.frames.shape[1]} bands. "
+            "Make both with the same spectrogram settings."
+        )
+    warps = np.tile(CORE, (len(calls), 1))
+    squares, offsets = search(packed, field, warps, sampling.GRID)
+    return Alignment(warps, offsets, np.sqrt(squares / packed.pixels))
+
+
+def shape_distance(first: np.ndarray, second: np.ndarray) -> float:
+    """Give the typical difference in dB between two (knots, bands) fields, each aligned to the other in turn.
+
+    It ignores loudness and duration, and is not a strict metric.
+    """
+    errors = [align(one, [view(other)]).errors_db[0] for one, other in ((first, second), (second, first))]
+    return float(np.sqrt(np.mean(np.square(errors))))
+
+
+def noise_floor(calls: Sequence[np.ndarray], *, seed: int = 0) -> float:
+    """Give the distance in dB between the quick shapes of two random halves of one type's calls."""
+    if len(calls) < MIN_CALLS:
+        raise CallmapError(f"Two halves need at least {MIN_CALLS} calls, and there are {len(calls)}. Add more calls.")
+    rng, fields = np.random.default_rng(seed), []
+    for half in np.array_split(rng.permutation(len(calls)), 2):
+        packed, _, scale, n_knots = standardise([calls[i] for i in half])
+        fields.append(scale * sampling.mean_field(packed, sampling.start(packed, n_knots, rng), n_knots))
+    return shape_distance(*fields)

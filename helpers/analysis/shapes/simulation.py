@@ -1,0 +1,54 @@
+"""Synthetic calls drawn from the model, whose true shape and warps are known."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import toeplitz
+
+from helpers.analysis.shapes.latent import Kernel, correlation
+from helpers.analysis.shapes.warping import CORE, recentre, view
+
+KERNEL = Kernel(variance=1, time_decay=6, band_decay=5, ripple_variance=0.2, ripple_decay=20, ripple_period=0.17)
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Synthetic calls and the truth behind them."""
+
+    calls: list[np.ndarray]  # each (frames, bands)
+    field: np.ndarray  # (knots, bands)
+    warps: np.ndarray  # (calls, 2), averaging to the core
+    offsets: np.ndarray  # (calls,), averaging to 0
+    noise: np.ndarray  # (calls,) standard deviations
+
+
+def simulate(
+    n_calls: int,
+    *,
+    field: np.ndarray | None = None,
+    kernel: Kernel = KERNEL,
+    knots: int = 64,
+    bands: int = 32,
+    frames: tuple[int, int] = (20, 70),
+    shift: float = 0.1,
+    noise: tuple[float, float] = (0.4, 0.8),
+    offset_sd: float = 1.0,
+    seed: int = 0,
+) -> Simulation:
+    """Draw calls from a (knots, bands) `field`, or from one drawn from `kernel`.
+
+    Lengths and noise are uniform on the ranges given. Starts and ends lie within `shift` (at most 0.15) of the core's.
+    """
+    rng = np.random.default_rng(seed)
+    if field is None:
+        time = np.linalg.cholesky(correlation(knots, kernel.time_decay))
+        band = np.linalg.cholesky(correlation(bands, kernel.band_decay))
+        ripple = np.linalg.cholesky(toeplitz(kernel.ripple(np.linspace(0, 1, knots))) + 1e-9 * np.eye(knots))
+        separable = np.sqrt(kernel.variance) * time @ rng.standard_normal((knots, bands)) @ band.T
+        field = separable + ripple @ rng.standard_normal((knots, 1))
+    warps = recentre(np.add(CORE, rng.uniform(-shift, shift, (n_calls, 2))))
+    offsets = rng.normal(0, offset_sd, n_calls)
+    offsets -= offsets.mean()
+    sds, lengths = rng.uniform(*noise, n_calls), rng.integers(*frames, n_calls, endpoint=True)
+    calls = [rng.normal(offsets[g] + view(field, warps[g], lengths[g]), sds[g]) for g in range(n_calls)]
+    return Simulation(calls, field, warps, offsets, sds)
