@@ -74,6 +74,8 @@ class Settings(BaseModel):
     duration_scale: float | None = Field(None, ge=0)
     dtw_band: float = Field(0.15, gt=0, le=1)
     features_file: str | None = None
+    f0_min_hz: Positive | None = None
+    f0_max_hz: Positive | None = None
     search: Literal["auto", "exact", "approximate"] = "auto"
 
     # Map and analyses
