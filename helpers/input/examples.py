@@ -96,7 +96,8 @@ def _download(name: str) -> Path:
 
 def _unpack_zebra_finch(folder: Path) -> None:
     """Copy the single calls out of the archive, wherever they lie in it, and list them in calls.csv."""
-    listing, rows = _listing("zebra_finch"), []
+    listing = _listing("zebra_finch")
+    rows: list[tuple[str, ...]] = []
     (folder / "audio").mkdir()
     with zipfile.ZipFile(_download("zebra_finch")) as archive:
         paths = [PurePosixPath(member) for member in archive.namelist()]
@@ -149,7 +150,7 @@ def credit(name: str) -> str:
 def synthetic_truth(synthetic_calls: int = 1500) -> pd.DataFrame:
     """Return what was planted in the synthetic example, with a row for each row of its call table.
 
-    The columns are filename, label (as given), true_label, wrong and unlabelled (both boolean), and blend (how far, from
-    0 to 0.5, a call of a graded type lies towards its partner).
+    The columns are filename, label (as given), true_label, wrong and unlabelled (both boolean), and blend (how far,
+    from 0 to 0.5, a call of a graded type lies towards its partner).
     """
     return pd.read_csv(_synthetic(synthetic_calls) / "truth.csv", keep_default_na=False)

@@ -58,7 +58,7 @@ def _with_power(spectrum: np.ndarray, db: float) -> np.ndarray:
 def _record(traits: dict[str, float], rate: int, recipe: dict[str, Any], rng: np.random.Generator) -> np.ndarray:
     """Make one clip: the voice with its margins, hiss and perhaps wind, as 16-bit samples at `rate`."""
     recording = recipe["recording"]
-    before_s, after_s = rng.uniform(*recording["margin_s"], size=2)
+    before_s, after_s = rng.uniform(*recording["margin_s"]), rng.uniform(*recording["margin_s"])
     clip_s = np.clip(before_s + traits["duration_s"] + after_s, *recipe["duration_limits_s"])
     source = _source(traits, clip_s - before_s - after_s, rng)
 
@@ -149,7 +149,7 @@ def _write_hybrids(folder: Path, recipe: dict[str, Any], seed: int) -> None:
     plan["filename"] = [f"hybrids/synthetic_hybrid_{number:03d}.wav" for number in plan.index + 1]
     plan["label"] = plan["first"] + "+" + plan["second"]
     plan["individual"] = _deal(callers["names"], callers["share"], len(plan), rng)
-    plan["blend"] = rng.uniform(*hybrids["blend"], size=len(plan))
+    plan["blend"] = [rng.uniform(*hybrids["blend"]) for _ in plan.index]
 
     (folder / "hybrids").mkdir(exist_ok=True)
     _write_audio(folder, plan, recipe, seed, rng)

@@ -1,0 +1,258 @@
+"""Classic acoustic measurements of calls: duration, spectrum, pitch (F0), harmonic clarity and signal-to-noise ratio.
+
+A study hands its audio over as `read(i, margin_s) -> (samples, rate, start, stop)`: one channel of call `i` with up to
+`margin_s` seconds on either side, as far as its recording goes, where `samples[start:stop]` is the call itself.
+
+    settings = with_f0_range(read, n_calls, settings)  # keep these, so that later calls are measured alike
+    matrix = acoustic_features(read, n_calls, settings)[list(MAP_COLUMNS)]
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from helpers.errors import CallmapError
+from helpers.parallel import run_tasks
+from helpers.settings import Settings
+
+Reader = Callable[[int, float], tuple[np.ndarray, float, int, int]]
+Range = tuple[float, float]
+
+MAP_COLUMNS = (
+    "duration_99_s",
+    "cpp_db",
+    "centroid_hz",
+    "peak_hz",
+    "bandwidth_hz",
+    "f0_mean_hz",
+    "f0_start_hz",
+    "f0_mid_hz",
+    "f0_end_hz",
+    "f0_change_hz",
+)
+MIN_SNR_DB = 10.0  # The filter of Thomas et al. (2022).
+MARGIN_S = 0.1
+NOISE_S = 0.02
+MAX_SNR_DB = 100.0
+
+OVERSAMPLING = (
+    4  # Samples to a cycle at the top of the band: fewer, and peaks of the autocorrelation fall between them.
+)
+FRAME_PERIODS = 4
+MAX_FRAMES = 100
+CANDIDATES = 6
+OCTAVE_COST, JUMP_COST = 0.05, 0.8
+RANGE_CALLS = 200
+TINY = 1e-30
+
+
+@dataclass(frozen=True)
+class Pitch:
+    """A call's F0 contour: the frames that are loud and periodic for that call, in order."""
+
+    times_s: np.ndarray
+    f0_hz: np.ndarray
+    periodicity: float  # Near 1 for a clear tone or harmonic stack; below about 0.5 the contour is a guess.
+
+
+def _in_band(samples: np.ndarray, rate: float, band_hz: Range) -> tuple[np.ndarray, float]:
+    """Keep only the band, at a rate that depends on the band alone, so that the file's own rate leaves no trace."""
+    from scipy.fft import next_fast_len
+
+    size = next_fast_len(len(samples) + len(samples) // 4 + 16, real=True)
+    spectrum = np.fft.rfft(samples - samples.mean(dtype=np.float64), size, norm="forward")
+    hz = np.fft.rfftfreq(size, 1 / rate)
+    spectrum[(hz < band_hz[0]) | (hz > band_hz[1])] = 0
+    new_size = max(2, round(size * OVERSAMPLING * band_hz[1] / rate))
+    resampled = np.fft.irfft(spectrum, new_size, norm="forward")
+    return resampled[: max(1, round(len(samples) * new_size / size))], rate * new_size / size
+
+
+def _energy_span(sound: np.ndarray) -> tuple[int, int]:
+    """Find the samples between which 99% of the energy lies."""
+    energy = np.cumsum(sound**2)
+    start, last = np.searchsorted(energy, np.array([0.005, 0.995]) * energy[-1])
+    return int(start), int(last) + 1
+
+
+def _frames(sound: np.ndarray, rate: float, f0_min_hz: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the times (s), power spectra (frames, bins) and window of frames spread over the call's energy."""
+    length = 2 * round(FRAME_PERIODS * rate / f0_min_hz / 2)
+    start, stop = _energy_span(sound)
+    count = int(np.clip(6 * (stop - start) / length, 10, MAX_FRAMES))
+    centres = np.linspace(start, stop - 1, count).astype(int)
+    window = np.hanning(length)
+    frames = np.lib.stride_tricks.sliding_window_view(np.pad(sound, length // 2), length)[centres] * window
+    # Padded beyond the longest period, so that the autocorrelation does not wrap round.
+    spectra = np.fft.rfft(frames, 1 << int(1.5 * length).bit_length())
+    return centres / rate, spectra.real**2 + spectra.imag**2 + TINY, window
+
+
+def _smoothest_path(octaves: np.ndarray, merits: np.ndarray) -> np.ndarray:
+    """Choose one of each frame's candidates (frames, candidates), trading their merit against jumps in pitch."""
+    jumps = JUMP_COST * np.abs(octaves[1:, :, None] - octaves[:-1, None, :])
+    total, origins = merits[0], []
+    for merit, jump in zip(merits[1:], jumps, strict=True):
+        ways = total - jump
+        origins.append(ways.argmax(axis=1))
+        total = merit + ways.max(axis=1)
+    path = [total.argmax()]
+    for origin in reversed(origins):
+        path.append(origin[path[-1]])
+    return np.array(path[::-1])
+
+
+def _lags(rate: float, f0_range_hz: Range) -> np.ndarray:
+    return np.arange(max(2, int(rate / f0_range_hz[1])), int(rate / f0_range_hz[0]) + 2)
+
+
+def _track(times_s: np.ndarray, power: np.ndarray, window: np.ndarray, rate: float, f0_range_hz: Range) -> Pitch:
+    """Follow the pitch by autocorrelation, corrected for the window's own (Boersma 1993)."""
+    size, lags = 2 * (power.shape[1] - 1), _lags(rate, f0_range_hz)
+    # Rumble below the lowest pitch would look periodic at every lag.
+    correlation = np.fft.irfft(np.where(np.fft.rfftfreq(size, 1 / rate) < 0.7 * f0_range_hz[0], 0, power))
+    taper = np.fft.irfft(np.abs(np.fft.rfft(window, size)) ** 2)[: lags[-1] + 2]
+    energy = correlation[:, 0]
+    correlation = correlation[:, : len(taper)] / energy[:, None] * (taper[0] / taper)
+
+    before, here, after = correlation[:, lags - 1], correlation[:, lags], correlation[:, lags + 1]
+    is_peak = (here > before) & (here >= after)
+    shift = np.divide(after - before, 2 * (2 * here - before - after), out=np.zeros_like(here), where=is_peak)
+    strength = np.where(is_peak, np.minimum(here + (after - before) * shift / 4, 1), -1)
+    octaves = np.log2(rate / (lags + shift))
+    # Whatever repeats every period also repeats every two, so the higher pitch wins a near tie.
+    merits = strength + OCTAVE_COST * octaves
+    rows = np.arange(len(power))
+    best = np.argsort(-merits, axis=1)[:, :CANDIDATES]
+    chosen = best[rows, _smoothest_path(octaves[rows[:, None], best], merits[rows[:, None], best])]
+
+    strength, loud = np.maximum(strength[rows, chosen], 0), energy >= 0.01 * energy.max()
+    voiced = loud & (strength >= 0.6 * strength[loud].max())
+    f0_hz = np.clip(2 ** octaves[rows, chosen], *f0_range_hz)
+    return Pitch(times_s[voiced], f0_hz[voiced], float(np.average(strength, weights=energy)))
+
+
+def _cepstral_peak_prominence(power: np.ndarray, rate: float, band_hz: Range, f0_range_hz: Range) -> float:
+    """Measure how far, in dB, the cepstrum's peak rises above its trend line (Hillenbrand et al. 1994)."""
+    hz = np.linspace(0, rate / 2, power.shape[1])
+    inside = (hz >= band_hz[0]) & (hz <= band_hz[1])
+    db = 10 * np.log10(power + 1e-6 * power.max(axis=1, keepdims=True))
+    ripple = (db - db[:, inside].mean(axis=1, keepdims=True)) * inside
+    lags = _lags(rate, f0_range_hz)
+    # The magnitude of the one-sided transform, which does not depend on where the samples fall.
+    cepstrum = 20 * np.log10(np.abs(np.fft.rfft(ripple, 2 * (len(hz) - 1))[:, lags]) + TINY)
+    slope, intercept = np.polyfit(lags, cepstrum.T, 1)
+    prominence = (cepstrum - slope[:, None] * lags - intercept[:, None]).max(axis=1)
+    return float(np.average(prominence, weights=power.sum(axis=1)))
+
+
+def _quietest(sound: np.ndarray, length: int) -> float:
+    """Find the lowest mean square of any `length` samples in a row."""
+    energy = np.concatenate([[0], np.cumsum(sound**2)])
+    length = int(np.clip(length, 1, len(sound)))
+    return float((energy[length:] - energy[:-length]).min() / length)
+
+
+def pitch(samples: np.ndarray, rate: float, *, band_hz: Range, f0_range_hz: Range) -> Pitch:
+    """Track the F0 of one call (1-D samples), within `f0_range_hz` and from the sound within `band_hz`."""
+    sound, rate = _in_band(samples, rate, band_hz)
+    return _track(*_frames(sound, rate, f0_range_hz[0]), rate, f0_range_hz)
+
+
+def measure(
+    samples: np.ndarray, rate: float, *, band_hz: Range, f0_range_hz: Range, context: tuple[np.ndarray, ...] = ()
+) -> dict[str, Any]:
+    """Measure one call (1-D samples) within `band_hz`. `context` holds the audio just before and just after it.
+
+    Returns
+    -------
+    duration_99_s
+        The time that holds the middle 99% of the energy.
+    cpp_db
+        Cepstral peak prominence: high for a clear stack of harmonics, low for noise or a pure tone.
+    centroid_hz, peak_hz, bandwidth_hz
+        The mean, mode and standard deviation of the power spectrum.
+    f0_mean_hz, f0_start_hz, f0_mid_hz, f0_end_hz, f0_change_hz
+        The mean of the `pitch` contour; the medians of its first, middle and last tenth; and end minus start.
+    periodicity
+        From 0 to 1. A call without a pitch still gets F0 values, and this is low.
+    snr_db, noise_from
+        The call's power against that of the quietest 20 ms of its `context` ("surroundings"). Without that much context
+        the quietest twentieth of the clip stands in ("clip"), which understates the ratio of a tightly cut call.
+    """
+    sound, new_rate = _in_band(samples, rate, band_hz)
+    start, stop = _energy_span(sound)
+    times_s, power, window = _frames(sound, new_rate, f0_range_hz[0])
+    hz, spectrum = np.linspace(0, new_rate / 2, power.shape[1]), power.sum(axis=0)
+    centroid = np.average(hz, weights=spectrum)
+
+    contour = _track(times_s, power, window, new_rate, f0_range_hz)
+    f0, tenth = contour.f0_hz, max(1, len(contour.f0_hz) // 10)
+    middle = (len(f0) - tenth) // 2
+    first, mid, last = np.median(f0[:tenth]), np.median(f0[middle : len(f0) - middle]), np.median(f0[-tenth:])
+
+    sides = [_in_band(side, rate, band_hz)[0] for side in context if len(side) >= NOISE_S * rate]
+    noises = [_quietest(side, round(NOISE_S * new_rate)) for side in sides] or [_quietest(sound, len(sound) // 20)]
+    snr_db = 10 * np.log10((np.mean(sound[start:stop] ** 2) + TINY) / (min(noises) + TINY))
+    return {
+        "duration_99_s": (stop - start) / new_rate,
+        "cpp_db": _cepstral_peak_prominence(power, new_rate, band_hz, f0_range_hz),
+        "centroid_hz": centroid,
+        "peak_hz": hz[spectrum.argmax()],
+        "bandwidth_hz": np.sqrt(np.average((hz - centroid) ** 2, weights=spectrum)),
+        "f0_mean_hz": f0.mean(),
+        "f0_start_hz": first,
+        "f0_mid_hz": mid,
+        "f0_end_hz": last,
+        "f0_change_hz": last - first,
+        "periodicity": contour.periodicity,
+        "snr_db": min(snr_db, MAX_SNR_DB),
+        "noise_from": "surroundings" if sides else "clip",
+    }
+
+
+def band(settings: Settings) -> Range:
+    """Return the band, in Hz, that a study with these resolved settings measures in."""
+    low, high = settings.bandpass_hz or (0, np.inf)
+    return max(cast(float, settings.fmin_hz), low), min(cast(float, settings.fmax_hz), high)
+
+
+def with_f0_range(read: Reader, n_calls: int, settings: Settings) -> Settings:
+    """Fill in `f0_min_hz` and `f0_max_hz` where they are unset, from a first, wide search of a sample of calls."""
+    band_hz = band(settings)
+    # The fundamental may be too weak to be in the band, but three periods must fit the study's window.
+    widest = min(max(3 / cast(float, settings.window_s), band_hz[0] / 4), (settings.f0_max_hz or band_hz[1]) / 4)
+    low, high = settings.f0_min_hz or widest, settings.f0_max_hz or band_hz[1]
+    if not band_hz[1] / 5000 <= low < high <= band_hz[1]:
+        raise CallmapError(
+            f"The pitch range f0_min_hz={low:g} to f0_max_hz={high:g} is impossible. It must rise, and lie between "
+            f"{band_hz[1] / 5000:g} Hz and the top of the study's band, {band_hz[1]:g} Hz."
+        )
+    if settings.f0_min_hz is None or settings.f0_max_hz is None:
+        sample = np.unique(np.linspace(0, n_calls - 1, RANGE_CALLS).astype(int))
+        contours = [pitch(*read(int(i), 0.0)[:2], band_hz=band_hz, f0_range_hz=(low, high)) for i in sample]
+        clear = np.median([contour.periodicity for contour in contours])
+        found = [np.median(contour.f0_hz) for contour in contours if contour.periodicity >= min(clear, 0.6)]
+        low = settings.f0_min_hz or max(low, float(f"{np.percentile(found, 5) / 2:.2g}"))
+        high = settings.f0_max_hz or min(high, float(f"{np.percentile(found, 95) * 2:.2g}"))
+    return settings.model_copy(update={"f0_min_hz": low, "f0_max_hz": high})
+
+
+def _measure_calls(read: Reader, calls: range, band_hz: Range, f0_range_hz: Range) -> list[dict[str, Any]]:
+    rows = []
+    for i in calls:
+        samples, rate, start, stop = read(i, MARGIN_S)
+        context = (samples[:start], samples[stop:])
+        rows.append(measure(samples[start:stop], rate, band_hz=band_hz, f0_range_hz=f0_range_hz, context=context))
+    return rows
+
+
+def acoustic_features(read: Reader, n_calls: int, settings: Settings) -> pd.DataFrame:
+    """Measure every call of a study: a row for each call, with the columns of `measure`, none of them ever NaN."""
+    settings = with_f0_range(read, n_calls, settings)
+    ranges = band(settings), (settings.f0_min_hz, settings.f0_max_hz)
+    tasks = [(read, range(first, min(first + 100, n_calls)), *ranges) for first in range(0, n_calls, 100)]
+    return pd.DataFrame([row for rows in run_tasks(_measure_calls, tasks, title="Acoustic features") for row in rows])
