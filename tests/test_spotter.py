@@ -1,0 +1,55 @@
+import numpy as np
+import pandas as pd
+
+from helpers.analysis import spotter
+from helpers.representation.spaces import VectorSpace
+
+
+def islands(sizes):
+    codes = np.repeat(np.arange(len(sizes)), sizes)
+    points = 20 * codes[:, None] + np.random.default_rng(0).normal(size=(len(codes), 2))
+    return points, np.array(list("abcde"), dtype=object)[codes]
+
+
+def test_the_papers_rule_on_the_published_map(real_data):
+    table = pd.read_csv(real_data / "meerkat_umap/coordinates.csv")
+    suspects = spotter.spot(VectorSpace(table[["x", "y", "z"]].to_numpy()), table.label)
+    assert (suspects.paper_rule.sum(), suspects.unanimous.sum()) == (575, 227)
+
+
+def test_planted_errors_come_first_with_their_true_label_and_evidence():
+    points, labels = islands((80, 60, 60))
+    wrong, planted = spotter.plant_errors(labels)
+    suspects = spotter.spot(VectorSpace(points), wrong)
+    assert planted.sum() == 10
+    assert spotter.precision_recall(suspects, planted).loc[10].tolist() == [1, 1]
+    assert list(suspects.suggested_label) == list(labels)
+    assert list(spotter.evidence(suspects, 7)) == list(np.argsort(((points - points[7]) ** 2).sum(axis=1))[1:6])
+
+
+def test_rare_types_are_not_suspect_but_a_typing_slip_is():
+    points, labels = islands((50, 50, 3, 2, 1))
+    points[0], labels[0] = 0, "aa"
+    suspects = spotter.spot(VectorSpace(points), labels)
+    assert suspects.suspicion[0] > 0.9
+    assert suspects.suspicion[100:].max() < 0.01
+    assert not suspects.paper_rule[100:].any()
+    assert list(suspects.suggested_label[100:105]) == list("cccdd")
+
+
+def test_unlabelled_calls_get_a_suggestion_and_no_vote():
+    points, labels = islands((50, 50))
+    partial = np.where(np.arange(100) % 10 == 0, labels, "")
+    suspects = spotter.spot(VectorSpace(points), partial)
+    assert list(suspects.suggested_label) == list(labels)
+    assert list(suspects.suspicion.isna()) == list(partial == "")
+    assert (partial[spotter.evidence(suspects, 1)] != "").all()
+    nothing = spotter.spot(VectorSpace(points), [""] * 100, hashes=["x"] * 100)
+    assert spotter.ranked(nothing).empty and set(nothing.suggested_label) == {""}
+
+
+def test_identical_audio_under_two_labels():
+    points, labels = islands((4, 4))
+    labels[7] = ""
+    suspects = spotter.spot(VectorSpace(points), labels, hashes=list("xyyzxuvz"))
+    assert list(suspects.duplicate_of) == [4, -1, -1, -1, 0, -1, -1, -1]
