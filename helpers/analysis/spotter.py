@@ -9,17 +9,18 @@ from helpers.analysis.evaluation import comparable_types, encode_for, neighbour_
 from helpers.representation.spaces import Space
 
 VOTERS = 15
+OWN_VOTE = 0.15  # a faint vote for the label as given, so that a single distant voter cannot condemn it
 
 
 def spot(space: Space, labels: Any, *, k: int = 5, hashes: Any = None) -> pd.DataFrame:
-    """Let each call's nearest labelled neighbours vote on its label, the nearer ones counting for more.
+    """Let each call's 15 nearest labelled neighbours, and the calls that count it among theirs, vote on its label.
 
     Returns
     -------
     A row per call, in order, with the columns
 
     - `label`, and `suggested_label`: the vote's winner, for unlabelled calls too.
-    - `suspicion`: 0 when every voter agrees with the label, 1 when all agree on another; NaN if unlabelled.
+    - `suspicion`: 0 to 1, and above 0.5 when another label outvotes the call's own; NaN if unlabelled.
     - `confidence`: the winner's share of the vote, 0 to 1.
     - `paper_rule`: none of the `k` nearest has the call's label. `unanimous`: and they all have the same other one.
     - `duplicate_of`: a call with the same value in `hashes` (identical audio) but another label, else -1.
@@ -30,24 +31,11 @@ def spot(space: Space, labels: Any, *, k: int = 5, hashes: Any = None) -> pd.Dat
     indices = np.full((len(space), max(k, VOTERS)), -1)
     if names:
         indices = space.neighbours(max(k, VOTERS), among=labelled).indices
-    found = neighbour_codes(indices, codes)
-    # How many other calls share the label. A type of four calls can fill only three places, so only three vote.
-    peers = np.append(np.bincount(codes[labelled]) - 1, 0)[codes]
-    places = np.arange(VOTERS)
-    voters = found[:, :VOTERS]
-    weights = (voters >= 0) * (places < np.where(peers > 0, peers, VOTERS)[:, None]) / np.sqrt(places + 1)
+    peers = np.append(np.bincount(codes[labelled]) - 1, 0)[codes]  # how many other calls share the label
+    # A type of four calls can fill only three places, so only the three nearest of each are asked.
+    suspicion, winner, confidence = _vote(indices[:, :VOTERS], np.where(labelled, peers, VOTERS), codes)
 
-    # A voter whose own label is disputed is a poor witness, so the vote is taken again with such voters discounted.
-    suspicion = _vote(voters, weights, codes)[0]
-    suspicion, winner, confidence = _vote(voters, weights * (1.05 - suspicion[indices[:, :VOTERS]]), codes)
-
-    # A label's only call has no one to agree with. It is suspect (a typing slip, say) only as far as it lies inside
-    # another type, so that its neighbours count it among their own neighbours.
-    for row in np.flatnonzero(labelled & (peers == 0)):
-        near = indices[row, :k][indices[row, :k] >= 0]
-        suspicion[row] *= ((indices[near, :VOTERS] == row) & (places < peers[near, None])).sum() / k
-
-    nearest = found[:, :k]
+    nearest = neighbour_codes(indices[:, :k], codes)
     rule = (peers > 0) & (nearest != codes[:, None]).all(axis=1)
     text = np.array([*names, ""], dtype=object)
     table = {
@@ -62,15 +50,29 @@ def spot(space: Space, labels: Any, *, k: int = 5, hashes: Any = None) -> pd.Dat
     return pd.DataFrame(table | {f"neighbour_{place + 1}": indices[:, place] for place in range(k)})
 
 
-def _vote(voters: np.ndarray, weights: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each call's suspicion, the winning label's code and its share."""
-    weights = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-12)
-    # The share won by each voter's label: this stays (n, voters) however many labels there are.
-    shares = np.stack([(weights * (voters == column[:, None])).sum(axis=1) for column in voters.T], axis=1)
-    agrees = voters == codes[:, None]
-    own, rival = (shares * agrees).max(axis=1), (shares * ~agrees).max(axis=1)
-    winner = voters[np.arange(len(voters)), shares.argmax(axis=1)]
-    return ((1 + rival - own) / 2).clip(0, 1), winner, shares.max(axis=1).clip(0, 1)
+def _vote(indices: np.ndarray, asked: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each call's suspicion, the winning label's code and its share, asking its first `asked` neighbours."""
+    n_calls = len(codes)
+    calls, places = np.nonzero((indices >= 0) & (np.arange(VOTERS) < asked[:, None]))
+    near, weights, everyone = indices[calls, places], 1 / (places + 1), np.arange(n_calls)
+    # Each link carries a vote both ways: an odd but rightly labelled call is seldom among another type's nearest.
+    ballots = pd.DataFrame(
+        {
+            "call": np.r_[calls, near, everyone],
+            "code": codes[np.r_[near, calls, everyone]],
+            "weight": np.r_[weights, weights, np.full(n_calls, OWN_VOTE)],
+        }
+    )
+    tally = ballots[ballots.code >= 0].groupby(["call", "code"], as_index=False).weight.sum()
+    call, code, weight = tally.call.to_numpy(), tally.code.to_numpy(), tally.weight.to_numpy()
+    own, rival, total = np.zeros((3, n_calls))
+    np.add.at(total, call, weight)
+    np.add.at(own, call, weight * (code == codes[call]))
+    np.maximum.at(rival, call, weight * (code != codes[call]))
+    best = np.maximum(own, rival)
+    winner, won = np.full(n_calls, -1), weight == best[call]
+    np.maximum.at(winner, call[won], code[won])
+    return rival / (rival + own).clip(min=1e-9), winner, best / total.clip(min=1e-9)
 
 
 def _conflicting_copies(audio: np.ndarray, codes: np.ndarray) -> np.ndarray:
