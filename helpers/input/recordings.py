@@ -1,0 +1,195 @@
+"""Finding the recordings in a folder, and the one that a typed name means."""
+
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from helpers.errors import CallmapError
+from helpers.files import LEDGER
+from helpers.input.tables import listed
+from helpers.settings import MAX_CALLS
+
+_AUDIO = re.compile(
+    r"\.(wave?|flac|mp3|ogg|oga|opus|aif[fc]?|au|snd|caf|w64|rf64|bwf|nist|sph|voc|ircam|sf|paf|pvf|svx|avr|htk|sd2|sds"
+    # soundfile cannot read these, but they are recordings, so they belong in skipped.csv and not among stray files.
+    r"|m4a|aac|wma|wac|w4v|cbin)$",
+    re.I,
+)
+_AUDIO_START = re.compile(rb"(RIF[FX]|RF64)....WAVE|fLaC|OggS|FORM....AIF|caff|\.snd|NIST_1A|ID3[\x02-\x04]", re.S)
+_ABSOLUTE = re.compile(r"/|[a-zA-Z]:/")
+_STUDY_FILES = {"settings.toml", "calls.csv", "skipped.csv", "reviews.csv", "scores.json", "report.html", "cache"}
+
+
+def _fold(name: str) -> str:
+    # macOS stores accents apart from their letters.
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _is_audio(entry: os.DirEntry) -> bool:
+    if _AUDIO.search(entry.name):
+        return True
+    try:
+        with Path(entry).open("rb") as file:
+            return bool(_AUDIO_START.match(file.read(12)))
+    except OSError:
+        return False
+
+
+def walk(root: Path) -> tuple[list[str], list[str]]:
+    """List a folder's audio files and other files as sorted relative POSIX paths, without hidden ones or studies."""
+    audio: list[str] = []
+    others: list[str] = []
+    pending: list[tuple[str, tuple[Path, ...]]] = [("", ())]
+    while pending:
+        prefix, above = pending.pop()
+        folder = (root / prefix).resolve()
+        if folder in above:  # a link to a parent
+            continue
+        try:
+            entries = {entry.name: entry for entry in os.scandir(folder)}
+        except OSError:
+            others.append(prefix)
+            continue
+        study = "settings.toml" in entries and (LEDGER in entries or "cache" in entries)
+        if study and prefix:
+            continue
+        for name, entry in entries.items():
+            if name.startswith((".", "~$")) or name == "__MACOSX" or (study and name in _STUDY_FILES):
+                continue
+            if entry.is_dir():
+                pending.append((f"{prefix}{name}/", (*above, folder)))
+            elif entry.is_file() or _AUDIO.search(name):
+                (audio if _is_audio(entry) else others).append(prefix + name)
+        if len(audio) > MAX_CALLS:
+            raise CallmapError(f"{root} holds more than the limit of {MAX_CALLS:,} audio files. Choose a subfolder.")
+    return sorted(audio), sorted(others)
+
+
+def relative(path: Path, folder: Path) -> str:
+    """Spell the way from a folder to a file, which may lead out of the folder."""
+    target = path.parent.resolve() / path.name
+    try:
+        return Path(os.path.relpath(target, folder.resolve())).as_posix()
+    except ValueError:  # another Windows drive
+        return target.as_posix()
+
+
+class Match(NamedTuple):
+    """The files that a name could mean, and how sure that is. `elsewhere` has that name, but in the wrong folder."""
+
+    files: list[str]
+    exact: bool = False
+    elsewhere: str = ""
+
+
+class AudioFolder:
+    """The recordings under a folder, listed when first needed unless `files` gives them."""
+
+    def __init__(self, root: Path, files: list[str] | None = None) -> None:
+        self.root = root
+        self._above = _fold(root.as_posix()).rstrip("/")
+        if files is not None:
+            self.files = files
+
+    @cached_property
+    def files(self) -> list[str]:
+        """Relative POSIX paths of all audio files."""
+        return walk(self.root)[0]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for file in self.files:
+            index[_AUDIO.sub("", _fold(file.rpartition("/")[2]))].append(file)
+        return index
+
+    @cached_property
+    def _spelled(self) -> set[str]:
+        return set(self.files)
+
+    @cached_property
+    def _folder_names(self) -> set[str]:
+        return {
+            name for folder in {file.rpartition("/")[0] for file in self.files} for name in _fold(folder).split("/")
+        }
+
+    def match(self, typed: str, *, near: str = "", prefer_inside: bool = False) -> Match:
+        """Find what a typed name means. `near` is the relative folder of the annotation file that it came from."""
+        typed = re.sub(r"(?<![^/])\./|(?<=/)/", "", typed.replace("\\", "/"))
+        absolute = bool(_ABSOLUTE.match(typed))
+        if absolute or typed.startswith("../"):
+            if prefer_inside and absolute and (inside := self._search(typed, near, absolute)).files:
+                return inside
+            if os.path.isfile(self.root / typed):  # noqa: PTH113 (Path.is_file raises on an overlong name)
+                return Match([relative(self.root / typed, self.root)], exact=True)
+        elif not near and typed in self._spelled:
+            return Match([typed], exact=True)
+        return self._search(typed, near, absolute)
+
+    def _search(self, typed: str, near: str, absolute: bool) -> Match:
+        folder, _, name = _fold(typed).rpartition("/")
+        namesakes = self._by_name.get(_AUDIO.sub("", name), [])
+        clues = set(_fold(near).split("/")) & self._folder_names - {""} if near and not folder else set()
+        ranked = defaultdict(list)
+        for file in namesakes:
+            its_folder, _, its_name = _fold(file).rpartition("/")
+            if folder:
+                full = f"{self._above}/{its_folder}".rstrip("/")
+                moved = absolute and f"{folder}/".endswith(f"/{its_folder}/" if its_folder else "/")
+                if not (moved or f"/{full}".endswith(f"/{folder}")):
+                    continue
+            elif not clues <= set(its_folder.split("/")):
+                continue
+            exact = its_folder == (folder or _fold(near))
+            same_case = _AUDIO.sub("", file.rpartition("/")[2]) == _AUDIO.sub("", typed.rpartition("/")[2])
+            ranked[exact, len(its_folder) * absolute, its_name == name, same_case].append(file)
+        if not ranked:
+            return Match([], elsewhere=namesakes[0] if namesakes else "")
+        return Match(ranked[max(ranked)], exact=max(ranked)[0])
+
+
+def locate(
+    names: Iterable[tuple[str, str]], folders: list[AudioFolder], notes: list[str]
+) -> tuple[AudioFolder, dict[tuple[str, str], tuple[str, str]]]:
+    """Choose the folder that holds the named recordings, and map each (typed name, near) to (filename, problem)."""
+    wanted = list(dict.fromkeys(names))
+    tried = []
+    for folder in folders:
+        matches = {key: folder.match(key[0], near=key[1], prefer_inside=len(folders) == 1) for key in wanted}
+        score = (sum(match.exact for match in matches.values()), sum(bool(match.files) for match in matches.values()))
+        tried.append((score, folder, matches))
+        if score[0] == len(wanted):
+            break
+    _, folder, matches = max(tried, key=lambda attempt: attempt[0])
+
+    origins = defaultdict(set)
+    for (typed, _), match in matches.items():
+        if len(match.files) > 1:
+            raise CallmapError(
+                f"{typed!r} could be any of {listed(match.files)} in {folder.root}. Write the folder and extension in "
+                "the table, choose one folder with --audio, or name the file with recording=NAME."
+            )
+        if match.files and not match.exact and _ABSOLUTE.match(path := _fold(typed).replace("\\", "/")):
+            origins[match.files[0]].add(path.rpartition("/")[0])
+    found, converted = {}, []
+    for (typed, near), match in matches.items():
+        file, problem = typed, "file not found" if typed else "the row names no file"
+        if match.files and not match.exact and len(origins.get(match.files[0], ())) > 1:
+            problem = (
+                f"files of this name from several folders are listed, and {match.files[0]} can be only one of them"
+            )
+        elif match.files:
+            file, problem = match.files[0], ""
+            if (extension := _AUDIO.search(typed)) and not _fold(file).endswith(_fold(extension[0])):
+                converted.append(f"{typed!r} as {file!r}")
+        elif match.elsewhere:
+            problem += f"; {match.elsewhere} is in another folder, so give that folder as --audio if it is the one"
+        found[typed, near] = file, problem
+    if converted:
+        notes.append(f"{len(converted):,} recordings were found with another extension, such as {converted[0]}.")
+    return folder, found

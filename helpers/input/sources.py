@@ -1,0 +1,299 @@
+"""From a folder of clips, a call table or annotations to one table of calls. See docs/input-formats.md."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from helpers.errors import CallmapError
+from helpers.input import annotations, tables
+from helpers.input.recordings import AudioFolder, locate, walk
+from helpers.input.tables import COLUMNS, RESERVED, listed
+from helpers.settings import MAX_CALLS, Settings
+
+__all__ = ["COLUMNS", "RESERVED", "Source", "case_twins", "read_source"]
+
+_ROLES = ("label", "individual")
+
+
+@dataclass(frozen=True)
+class Source:
+    """The calls that a source lists, before any audio is opened.
+
+    Attributes
+    ----------
+    rows
+        One row per input call: `filename` (relative to `audio_folder`), `onset_s` and `offset_s` (file time; NaN for
+        the start or the end), `channel` (from 1; 0 if not named), `label`, `individual` ("" if none), `low_hz`,
+        `high_hz` (NaN if none), `problem` ("" or why the row cannot be analysed), then the user's columns as text.
+    notes
+        Sentences that tell the user how the source was read.
+    """
+
+    rows: pd.DataFrame
+    audio_folder: Path
+    notes: list[str]
+
+
+def read_source(path: Path, settings: Settings, *, audio: Path | None = None) -> Source:
+    """Read a folder of clips, a call table, an annotation file or a folder of them. `audio` holds the recordings."""
+    for given in (path, audio or path):
+        if not given.exists():
+            raise CallmapError(f"{given} does not exist. Check the spelling; paths start from {Path.cwd()}.")
+    if audio and not audio.is_dir():
+        raise CallmapError(f"--audio {audio} is not a folder. Give the folder, and name one file with recording=NAME.")
+    path, notes = path.absolute(), list[str]()
+    home = AudioFolder((path if path.is_dir() else path.parent).resolve())
+    if path.is_dir():
+        home.files, others = walk(home.root)
+        lists = _lists_in(home.root, others, settings, notes)
+    else:
+        lists = {path.name: annotations.read_calls(path, settings, notes)}
+
+    if lists:
+        rows, folder = _pair(lists, home, audio, settings, notes)
+        if path.is_dir() and (unused := sorted(set(folder.files) - set(rows["filename"]))):
+            notes.append(
+                f"{len(unused):,} audio files have no call listed, and are not used: {listed(unused, most=3)}."
+            )
+    else:
+        if audio and audio.resolve() != home.root:
+            raise CallmapError(f"{path} holds no call table or annotations, so --audio has no use. Leave it out.")
+        rows, folder = _clips(home)
+    rows = rows.fillna({name: "" for name in rows if name not in ("onset_s", "offset_s", "low_hz", "high_hz")})
+    rows = rows.astype({name: str for name in rows if rows[name].dtype == object})
+    _describe(rows, folder.root, home.root, settings, notes, clips=not lists)
+    return Source(rows, folder.root, list(dict.fromkeys(notes)))
+
+
+def _setting_file(name: str, *folders: Path) -> Path:
+    """Find a file that a setting names: from the working folder, else in one of `folders`."""
+    return next((path for base in (Path(), *folders) if (path := base / name).is_file()), Path(name))
+
+
+def _lists_in(root: Path, files: list[str], settings: Settings, notes: list[str]) -> dict[str, pd.DataFrame]:
+    """Read a folder's one call table, else its annotation files. Empty for a folder of clips."""
+    spoken_for = {
+        _setting_file(name, root).resolve() for name in (settings.recordings_table, settings.features_file) if name
+    }
+    call_tables, marks, ignored = {}, {}, []
+    for name in files:
+        if (root / name).resolve() in spoken_for:
+            continue
+        try:
+            table = annotations.parse(root / name, settings)
+        except CallmapError:
+            if Path(name).suffix.casefold() in (".csv", ".tsv", ".txt", ".xlsx", ".textgrid", ".mat"):
+                raise
+            table = None
+        if table is None:
+            ignored.append(name)
+        elif tables.is_raven(table) or not tables.names_files(table, settings):
+            marks[name] = table
+        else:
+            call_tables[name] = table
+    if len(call_tables) > 1:
+        raise CallmapError(
+            f"{root} holds several call tables: {listed(call_tables)}. Give the one you mean as the source."
+        )
+    if call_tables:
+        unused = f", not from the {len(marks):,} annotation files" if marks else ""
+        notes.append(f"The calls come from the table {listed(call_tables)}{unused}.")
+    if ignored:
+        notes.append(f"Ignored, as neither audio, call table nor annotations: {listed(ignored, most=3)}.")
+    return {
+        name: tables.calls_of_table(table, root / name, settings, notes)
+        for name, table in (call_tables or marks).items()
+    }
+
+
+def _clips(home: AudioFolder) -> tuple[pd.DataFrame, AudioFolder]:
+    if not home.files:
+        raise CallmapError(f"{home.root} holds no audio files, call table or annotations. Check the folder.")
+    values = (home.files, np.nan, np.nan, 0, "", "", np.nan, np.nan, "")
+    return pd.DataFrame(dict(zip(COLUMNS, values, strict=True))), home
+
+
+def _audio_folders(home: AudioFolder, audio: Path | None) -> list[AudioFolder]:
+    """List where the recordings may be: `audio`, else beside the source or in an audio folder near it."""
+    if audio:
+        return [AudioFolder(audio.resolve())]
+    nearby = [base / name for base in (home.root, home.root.parent) for name in ("audio", "Audio")]
+    return [home, *(AudioFolder(path) for path in nearby if path.is_dir())]
+
+
+def _pair(
+    lists: dict[str, pd.DataFrame], home: AudioFolder, audio: Path | None, settings: Settings, notes: list[str]
+) -> tuple[pd.DataFrame, AudioFolder]:
+    """Join the files' rows, and give each row its recording."""
+    empty = [name for name, rows in lists.items() if rows.empty]
+    if len(empty) == len(lists):
+        raise CallmapError(f"There is no call in {listed(empty)} (in {home.root}). A call needs a row or an interval.")
+    if empty:
+        notes.append(f"There is no call in {listed(empty)}.")
+    lists = {name: rows for name, rows in lists.items() if len(rows)}
+    if (count := sum(map(len, lists.values()))) > MAX_CALLS:
+        raise CallmapError(f"The source lists {count:,} calls, and the limit is {MAX_CALLS:,}. Split it.")
+    keys: list[tuple[str, str]] = []
+    for name, rows in lists.items():
+        typed = (
+            rows["filename"].tolist() if "filename" in rows else [annotations.recording_name(Path(name))] * len(rows)
+        )
+        if "filename" not in rows and rows["onset_s"].isna().all() and not any(rows["problem"]):
+            raise CallmapError(f"{name} names no audio files. Name their column with filename_column=NAME.")
+        keys += [(file, name.rpartition("/")[0]) for file in typed]
+    if settings.recording:
+        if len(lists) > 1 or len(set(keys)) > 1:
+            raise CallmapError(
+                f"recording={settings.recording!r} names one file, but the source covers several. "
+                "Give one annotation file as the source, or name each after its recording."
+            )
+        given = _setting_file(settings.recording, audio or home.root)
+        here = given.is_file() and not ((audio or home.root) / settings.recording).is_file()
+        keys = [(str(given.absolute()) if here else settings.recording, "")] * len(keys)
+
+    folders = _audio_folders(home, audio)
+    folder, found = locate(keys, folders, notes)
+    rows = pd.concat(lists.values(), ignore_index=True)
+    rows["filename"] = [found[key][0] for key in keys]
+    rows["problem"] = [problem or found[key][1] for problem, key in zip(rows["problem"], keys, strict=True)]
+    if all(problem for _, problem in found.values()):
+        typed_name, problem = next(iter(found.values()))
+        raise CallmapError(
+            f"None of the recordings for {listed(lists, most=3)} is in {' or '.join(str(f.root) for f in folders)} "
+            f"({typed_name!r}: {problem}). Give their folder with --audio, or name a single one with recording=NAME."
+        )
+    points = (rows["onset_s"] == rows["offset_s"]) & (rows["problem"] == "")
+    rows.loc[points, "problem"] = "the onset equals the offset: this marks a point, not a call"
+    return rows[[*COLUMNS, *(name for name in rows if name not in COLUMNS)]], folder
+
+
+def _from_pattern(files: list[str], pattern: str, notes: list[str]) -> dict[str, list[str]]:
+    """Read fields out of file names with a template such as `{individual}_*-{label}`, or a regular expression."""
+    expression = pattern
+    if "(?P<" not in pattern:
+        parts = re.split(r"(\{[^{}]*\}|\*)", pattern.replace("\\", "/"))
+        wild = {part: f"(?P<{part[1:-1]}>[^/]+?)" for part in parts[1::2]} | {"*": "[^/]*?", "{}": "[^/]*?"}
+        expression = "(?:^|/)" + "".join(wild.get(part, re.escape(part)) for part in parts) + r"(?:\.\w+)?$"
+    try:
+        compiled = re.compile(expression.replace("(?P<caller>", "(?P<individual>"))
+    except re.error as error:
+        raise CallmapError(f"name_pattern={pattern!r} cannot be read ({error}). Try '{{individual}}_*'.") from None
+    matches = [compiled.search(file if "/" in pattern else file.rpartition("/")[2]) for file in files]
+    if not compiled.groupindex or not any(matches):
+        raise CallmapError(
+            f"name_pattern={pattern!r} finds nothing in names such as {files[0]!r}. Write the name with "
+            "{individual} and {label} in their places and * for any other text, as in '{individual}_*'."
+        )
+    if misfits := [file for file, match in zip(files, matches, strict=True) if not match]:
+        notes.append(f"{len(misfits):,} file names do not fit name_pattern: {listed(misfits, most=3)}.")
+    return {name: [(match and match[name]) or "" for match in matches] for name in compiled.groupindex}
+
+
+def _from_table(files: list[str], path: Path, root: Path, settings: Settings, notes: list[str]) -> dict[str, list[str]]:
+    """Read what a table with one row per recording says of each file."""
+    neutral = Settings(encoding=settings.encoding)
+    table = annotations.parse(path, neutral) if path.is_file() else None
+    column = None if table is None else tables.find_column(table, "filename", path, neutral, notes)
+    if table is None or column is None:
+        raise CallmapError(f"recordings_table={str(path)!r} is not a table with a 'filename' column. Check the path.")
+    chosen = {f"{role}_column": getattr(settings, f"{role}_column") for role in _ROLES}
+    chosen = {key: name for key, name in chosen.items() if name and tables.plain(name) in map(tables.plain, table)}
+    roles = {tables.find_column(table, role, path, neutral.model_copy(update=chosen), notes): role for role in _ROLES}
+    _, found = locate(((name, "") for name in table[column]), [AudioFolder(root, files)], [])
+    described: dict[str, list[str]] = {}
+    names = [name for name in table if name not in ("", column)]
+    for typed, *cells in table[[column, *names]].to_numpy().tolist():
+        if described.setdefault(found[typed, ""][0], cells) != cells:
+            raise CallmapError(f"{path} has rows for {typed!r} that disagree. Keep one row per recording.")
+    if absent := [file for file in files if file not in described]:
+        notes.append(f"{len(absent):,} recordings are not in {path.name}: {listed(absent, most=3)}.")
+    blank = [""] * len(names)
+    return {roles.get(name, name): [described.get(file, blank)[i] for file in files] for i, name in enumerate(names)}
+
+
+def _from_folders(files: list[str], settings: Settings, notes: list[str], *, guess: bool) -> dict[str, list[str]]:
+    """Read labels and callers from folder names. With `guess`, labels come from the first level that varies."""
+    folders = [re.sub("(?i)^audio/", "", file).split("/")[:-1] for file in files]
+    depth = max(map(len, folders))
+
+    def names(level: int) -> list[str]:
+        return [parts[level - 1] if len(parts) >= level else "" for parts in folders]
+
+    levels = {role: getattr(settings, f"{role}_folder") for role in _ROLES}
+    for role, level in levels.items():
+        if level and level > depth:
+            raise CallmapError(f"{role}_folder={level}, but the recordings are at most {depth} folders deep. Lower it.")
+    free = [level for level in range(1, depth + 1) if level != levels["individual"]]
+    if guess and levels["label"] is None and free:
+        levels["label"] = next((level for level in free if len(set(names(level))) > 1), free[-1])
+        notes.append(
+            f"The labels are the folder names {listed(sorted(set(names(levels['label'])) - {''}), most=3)} "
+            f"(label_folder={levels['label']}). If those are not call types, set another level, or 0 for none."
+        )
+    return {role: names(level) for role, level in levels.items() if level}
+
+
+def _describe(rows: pd.DataFrame, root: Path, home: Path, settings: Settings, notes: list[str], *, clips: bool) -> None:
+    """Fill in labels and callers from the recordings' names, folders or table; then scope and count them."""
+    codes, files = (part.tolist() for part in pd.factorize(rows["filename"]))
+    given = []
+    if settings.name_pattern:
+        given.append(("name_pattern", _from_pattern(files, settings.name_pattern, notes)))
+    if settings.recordings_table:
+        path = _setting_file(settings.recordings_table, home, root)
+        given.append(("recordings_table", _from_table(files, path, root, settings, notes)))
+    guess = clips and not any("label" in fields for _, fields in given)
+    if guess or settings.label_folder or settings.individual_folder:
+        given.append(("the folder", _from_folders(files, settings, notes, guess=guess)))
+
+    # Short marks keep their case, since `na` may well be a syllable.
+    missing = {mark.casefold() if len(mark) > 2 else mark for mark in settings.missing}
+
+    def known(values: list[str]) -> np.ndarray:
+        blank = {value for value in set(values) if (value.casefold() if len(value) > 2 else value) in missing}
+        return np.array(["" if value in blank else value for value in values], dtype=object)
+
+    for role in _ROLES:
+        values = known(rows[role].tolist())
+        for origin, fields in given:
+            if role in fields:
+                offered = known(fields.pop(role))[codes]
+                if differ := int(((values != "") & (offered != "") & (values != offered)).sum()):
+                    notes.append(
+                        f"{differ:,} calls keep their own {role}, though {origin} gives another. "
+                        f"To use that one, set {role}_column=none."
+                    )
+                values = np.where(values == "", offered, values)
+        rows[role] = pd.array(values, dtype="str")
+    for _, fields in given:
+        for name, cells in fields.items():
+            rows[tables.own_name(name.strip(), rows.columns, notes)] = [cells[code] for code in codes]
+
+    if settings.scope_labels:
+        if not any(rows["individual"]):
+            raise CallmapError(
+                "scope_labels needs callers, and there are none. Give them with individual_column, name_pattern, "
+                "individual_folder or recordings_table."
+            )
+        rows["label"] = [
+            f"{caller}:{label}" if caller and label and not label.startswith(f"{caller}:") else label
+            for label, caller in zip(rows["label"].tolist(), rows["individual"].tolist(), strict=True)
+        ]
+    for role, word in (("label", "label"), ("individual", "caller")):
+        if count := int((rows[role] == "").sum()):
+            notes.append(f"{count:,} of {len(rows):,} calls have no {word}.")
+        if twins := case_twins(rows[role].unique()):
+            notes.append(f"These {word}s differ only by case, and are kept apart: {listed(twins, most=8)}.")
+
+
+def case_twins(names: Iterable[str]) -> list[str]:
+    """Pick out the names that equal another but for letter case, each next to its twin."""
+    groups = defaultdict(list)
+    for name in sorted(set(names)):
+        groups[name.casefold()].append(name)
+    return [name for group in groups.values() if len(group) > 1 for name in group]
