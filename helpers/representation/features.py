@@ -13,6 +13,7 @@ from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from scipy import fft
 
 from helpers.errors import CallmapError
 from helpers.parallel import run_tasks
@@ -38,9 +39,8 @@ MARGIN_S = 0.1
 NOISE_S = 0.02
 MAX_SNR_DB = 100.0
 
-OVERSAMPLING = (
-    4  # Samples to a cycle at the top of the band: fewer, and peaks of the autocorrelation fall between them.
-)
+OVERSAMPLING = 4  # Samples to a cycle at the top of the band. With fewer, autocorrelation peaks fall between them.
+SPECTRUM_LAGS = 1024
 FRAME_PERIODS = 4
 MAX_FRAMES = 100
 CANDIDATES = 6
@@ -60,14 +60,12 @@ class Pitch:
 
 def _in_band(samples: np.ndarray, rate: float, band_hz: Range) -> tuple[np.ndarray, float]:
     """Keep only the band, at a rate that depends on the band alone, so that the file's own rate leaves no trace."""
-    from scipy.fft import next_fast_len
-
-    size = next_fast_len(len(samples) + len(samples) // 4 + 16, real=True)
-    spectrum = np.fft.rfft(samples - samples.mean(dtype=np.float64), size, norm="forward")
-    hz = np.fft.rfftfreq(size, 1 / rate)
+    size = fft.next_fast_len(len(samples) + len(samples) // 4 + 16, real=True)
+    spectrum = fft.rfft(samples - samples.mean(dtype=np.float64), size, norm="forward")
+    hz = fft.rfftfreq(size, 1 / rate)
     spectrum[(hz < band_hz[0]) | (hz > band_hz[1])] = 0
     new_size = max(2, round(size * OVERSAMPLING * band_hz[1] / rate))
-    resampled = np.fft.irfft(spectrum, new_size, norm="forward")
+    resampled = fft.irfft(spectrum, new_size, norm="forward")
     return resampled[: max(1, round(len(samples) * new_size / size))], rate * new_size / size
 
 
@@ -76,6 +74,16 @@ def _energy_span(sound: np.ndarray) -> tuple[int, int]:
     energy = np.cumsum(sound**2)
     start, last = np.searchsorted(energy, np.array([0.005, 0.995]) * energy[-1])
     return int(start), int(last) + 1
+
+
+def _spectrum(sound: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return a whole call's frequencies and power, smoothed over 1% of the band: a raw spectrum's peak is chance."""
+    size = fft.next_fast_len(len(sound) + 2 * SPECTRUM_LAGS, real=True)
+    correlation = fft.irfft(np.abs(fft.rfft(sound, size)) ** 2, size)[:SPECTRUM_LAGS]
+    # Fading out the autocorrelation smooths the spectrum, and puts calls of any length on the same frequencies.
+    correlation *= np.exp(-16 * np.linspace(0, 1, SPECTRUM_LAGS) ** 2)
+    power = fft.hfft(correlation, 8 * SPECTRUM_LAGS)[: 4 * SPECTRUM_LAGS + 1]
+    return np.linspace(0, rate / 2, len(power)), np.maximum(power, TINY)
 
 
 def _frames(sound: np.ndarray, rate: float, f0_min_hz: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -87,7 +95,7 @@ def _frames(sound: np.ndarray, rate: float, f0_min_hz: float) -> tuple[np.ndarra
     window = np.hanning(length)
     frames = np.lib.stride_tricks.sliding_window_view(np.pad(sound, length // 2), length)[centres] * window
     # Padded beyond the longest period, so that the autocorrelation does not wrap round.
-    spectra = np.fft.rfft(frames, 1 << int(1.5 * length).bit_length())
+    spectra = fft.rfft(frames.astype(np.float32), 1 << int(1.5 * length).bit_length())
     return centres / rate, spectra.real**2 + spectra.imag**2 + TINY, window
 
 
@@ -113,8 +121,8 @@ def _track(times_s: np.ndarray, power: np.ndarray, window: np.ndarray, rate: flo
     """Follow the pitch by autocorrelation, corrected for the window's own (Boersma 1993)."""
     size, lags = 2 * (power.shape[1] - 1), _lags(rate, f0_range_hz)
     # Rumble below the lowest pitch would look periodic at every lag.
-    correlation = np.fft.irfft(np.where(np.fft.rfftfreq(size, 1 / rate) < 0.7 * f0_range_hz[0], 0, power))
-    taper = np.fft.irfft(np.abs(np.fft.rfft(window, size)) ** 2)[: lags[-1] + 2]
+    correlation = fft.irfft(np.where(fft.rfftfreq(size, 1 / rate) < 0.7 * f0_range_hz[0], 0, power))
+    taper = fft.irfft(np.abs(fft.rfft(window, size)) ** 2)[: lags[-1] + 2]
     energy = correlation[:, 0]
     correlation = correlation[:, : len(taper)] / energy[:, None] * (taper[0] / taper)
 
@@ -143,7 +151,7 @@ def _cepstral_peak_prominence(power: np.ndarray, rate: float, band_hz: Range, f0
     ripple = (db - db[:, inside].mean(axis=1, keepdims=True)) * inside
     lags = _lags(rate, f0_range_hz)
     # The magnitude of the one-sided transform, which does not depend on where the samples fall.
-    cepstrum = 20 * np.log10(np.abs(np.fft.rfft(ripple, 2 * (len(hz) - 1))[:, lags]) + TINY)
+    cepstrum = 20 * np.log10(np.abs(fft.rfft(ripple, 2 * (len(hz) - 1))[:, lags]) + TINY)
     slope, intercept = np.polyfit(lags, cepstrum.T, 1)
     prominence = (cepstrum - slope[:, None] * lags - intercept[:, None]).max(axis=1)
     return float(np.average(prominence, weights=power.sum(axis=1)))
@@ -186,7 +194,7 @@ def measure(
     sound, new_rate = _in_band(samples, rate, band_hz)
     start, stop = _energy_span(sound)
     times_s, power, window = _frames(sound, new_rate, f0_range_hz[0])
-    hz, spectrum = np.linspace(0, new_rate / 2, power.shape[1]), power.sum(axis=0)
+    hz, spectrum = _spectrum(sound, new_rate)
     centroid = np.average(hz, weights=spectrum)
 
     contour = _track(times_s, power, window, new_rate, f0_range_hz)

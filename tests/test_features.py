@@ -1,0 +1,125 @@
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile
+from scipy import signal
+
+from helpers.errors import CallmapError
+from helpers.representation.features import MAP_COLUMNS, acoustic_features, measure, pitch, with_f0_range
+from helpers.settings import Settings
+
+RATE = 16_000
+RANGES = {"band_hz": (100, 4000), "f0_range_hz": (150, 2000)}
+SETTINGS = Settings(window_s=0.03, fmin_hz=100, fmax_hz=4000)
+
+
+def stack(start_hz, end_hz=None, *, harmonics=(1,), seconds=0.2, rate=RATE):
+    """Equal harmonics of a pitch that glides linearly."""
+    time = np.arange(round(seconds * rate)) / rate
+    cycles = start_hz * time + ((end_hz or start_hz) - start_hz) * time**2 / (2 * seconds)
+    return sum(np.sin(2 * np.pi * harmonic * cycles) for harmonic in harmonics)
+
+
+def noise(seconds, seed=0):
+    return np.random.default_rng(seed).standard_normal(round(seconds * RATE))
+
+
+def reader(clips, rate=RATE):
+    return lambda i, margin_s: (clips[i], rate, 0, len(clips[i]))
+
+
+def test_duration_leaves_out_the_silence_round_a_call():
+    found = measure(np.pad(stack(700), 1600), RATE, **RANGES)
+    assert found["duration_99_s"] == pytest.approx(0.99 * 0.2, abs=0.001)
+
+
+def test_spectral_moments_of_two_tones():
+    # Powers of 4 and 1: the mean is 1,400 Hz and the standard deviation 800 Hz.
+    found = measure(2 * stack(1000) + stack(3000), RATE, **RANGES)
+    assert [found["peak_hz"], found["centroid_hz"], found["bandwidth_hz"]] == pytest.approx(
+        [1000, 1400, 800], rel=0.005
+    )
+
+
+def test_spectral_moments_of_white_noise():
+    found = measure(noise(5), RATE, **RANGES)
+    assert [found["centroid_hz"], found["bandwidth_hz"]] == pytest.approx([2050, 3900 / np.sqrt(12)], rel=0.02)
+    assert found["periodicity"] < 0.4
+
+
+@pytest.mark.parametrize("harmonics", [(1,), (1, 2, 3, 4), (2, 3, 4)], ids=["tone", "stack", "no fundamental"])
+def test_pitch_of_a_glide_in_noise(harmonics):
+    found = measure(stack(500, 900, harmonics=harmonics) + 0.2 * noise(0.2), RATE, **RANGES)
+    # The first and last tenths are centred 5% of the way in.
+    assert [found[f"f0_{part}_hz"] for part in ("start", "mid", "end", "mean")] == pytest.approx(
+        [520, 700, 880, 700], rel=0.02
+    )
+    assert found["f0_change_hz"] == pytest.approx(360, abs=20)
+
+
+def test_cepstral_peak_falls_as_noise_covers_the_harmonics():
+    voice = stack(400, harmonics=range(1, 10))
+    clear, hoarse, hiss = (measure(voice + level * noise(0.2), RATE, **RANGES)["cpp_db"] for level in (0.1, 3, 100))
+    assert clear > hoarse + 2 > hiss + 4
+
+
+def test_snr_uses_the_quieter_side_and_else_the_quietest_part_of_the_clip():
+    call, quiet = stack(700), 0.1 * stack(1500, seconds=0.1)
+    found = measure(call, RATE, context=(5 * quiet, quiet), **RANGES)
+    assert (found["snr_db"], found["noise_from"]) == (pytest.approx(20, abs=0.2), "surroundings")
+    found = measure(np.concatenate([quiet[:400], call]), RATE, context=(quiet[:10], quiet[:0]), **RANGES)
+    assert (found["snr_db"], found["noise_from"]) == (pytest.approx(20, abs=0.5), "clip")
+
+
+def test_a_neighbouring_syllable_is_not_taken_for_noise():
+    gap, syllable = 0.01 * stack(1500, seconds=0.04), stack(900, seconds=0.06)
+    context = (np.concatenate([syllable, gap]), np.concatenate([gap, syllable]))
+    assert measure(stack(700), RATE, context=context, **RANGES)["snr_db"] == pytest.approx(40, abs=1)
+
+
+def test_rate_loudness_and_sound_outside_the_band_leave_no_trace():
+    def call(rate):
+        return stack(500, 700, harmonics=(1, 2, 3, 4), rate=rate) * np.hanning(round(0.2 * rate))
+
+    outside = (stack(30, rate=48_000) + stack(9000, rate=48_000)) * np.hanning(9600) + 1
+    low, high = measure(call(8000), 8000, **RANGES), measure(0.001 * (call(48_000) + outside), 48_000, **RANGES)
+    assert [high[name] for name in MAP_COLUMNS] == pytest.approx([low[name] for name in MAP_COLUMNS], rel=0.01)
+
+
+@pytest.mark.filterwarnings("error")
+def test_odd_clips_still_give_numbers():
+    clips = [np.zeros(800), np.ones(800), np.ones(1), noise(0.0005), np.eye(1, 800, 400)[0], noise(12), stack(3990)]
+    table = acoustic_features(reader(clips), len(clips), SETTINGS)
+    assert np.isfinite(table.drop(columns="noise_from").to_numpy()).all()
+
+
+@pytest.mark.parametrize("scale", [0.1, 1, 30], ids=["rumbles", "calls", "ultrasound"])
+def test_the_pitch_range_follows_the_species(scale):
+    pitches = np.array([300, 450, 600, 900])
+    clips = [stack(hz, harmonics=(1, 2, 3)) for hz in pitches]
+    settings = Settings(window_s=0.03 / scale, fmin_hz=100 * scale, fmax_hz=4000 * scale)
+    table = acoustic_features(reader(clips, RATE * scale), len(clips), settings)
+    assert table.f0_mean_hz.to_numpy() == pytest.approx(pitches * scale, rel=0.01)
+
+
+def test_a_chosen_pitch_range_is_kept_and_an_impossible_one_named():
+    read = reader([stack(500)])
+    chosen = with_f0_range(read, 1, SETTINGS.model_copy(update={"f0_min_hz": 400}))
+    assert (chosen.f0_min_hz, chosen.f0_max_hz) == (400, 1000)
+    with pytest.raises(CallmapError, match="f0_min_hz=5000"):
+        with_f0_range(read, 1, SETTINGS.model_copy(update={"f0_min_hz": 5000}))
+
+
+def test_real_bats_sweep_down_along_their_spectrograms_ridge(real_data):
+    calls = pd.read_csv(real_data / "bat" / "calls.csv")
+    clips = [soundfile.read(real_data / "bat" / "audio" / name)[0] for name in calls.filename]
+    table = acoustic_features(reader(clips, 200_000), len(clips), Settings(window_s=0.004, fmin_hz=12e3, fmax_hz=90e3))
+    assert (table.f0_change_hz < -2000).mean() > 0.85
+    # In these calls the fundamental is the loudest harmonic, so the contour must follow the spectrogram's ridge.
+    errors = []
+    for clip in clips:
+        contour = pitch(clip, 200_000, band_hz=(12e3, 90e3), f0_range_hz=(10e3, 60e3))
+        hz, times, power = signal.spectrogram(clip, 200_000, "hann", 256, 192, 2048)
+        ridge = hz[hz > 12e3][power[hz > 12e3].argmax(axis=0)]
+        errors.append(np.median(np.abs(contour.f0_hz / np.interp(contour.times_s, times, ridge) - 1)))
+    assert max(errors) < 0.1
