@@ -1,7 +1,7 @@
 """How well labels hold together in a space of calls: neighbour scores, silhouettes and baselines (docs/scores.md)."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -179,6 +179,24 @@ def duration_space(durations_s: Any, *, seed: int = 0) -> VectorSpace:
     return VectorSpace((durations + jitter)[:, None])
 
 
+def baselines(
+    spaces: Mapping[str, Space], labels: Any, durations_s: Any, *, k: int = 5, groups: Any = None, seed: int = 0
+) -> pd.DataFrame:
+    """Score named spaces beside duration alone, with any call as a neighbour and, if possible, `across` groups.
+
+    Columns: `space`, `across`, `S`, `chance`, and the `interval` from `low` to `high` (NaN with too few groups).
+    """
+    rows = []
+    for name, space in {**spaces, "Duration alone": duration_space(durations_s, seed=seed)}.items():
+        found = {False: neighbour_scores(space, labels, k=k)}
+        if groups is not None and (across := _or_none(neighbour_scores, space, labels, k=k, groups=groups)):
+            found[True] = across
+        for is_across, scores in found.items():
+            limits = _or_none(interval, scores, labels, groups, seed=seed) or (np.nan, np.nan)
+            rows.append((name, is_across, scores.S, scores.S_chance, *limits))
+    return pd.DataFrame(rows, columns=["space", "across", "S", "chance", "low", "high"])
+
+
 def score_by_k(space: Space, labels: Any, ks: Sequence[int] = (1, 2, 5, 10, 20, 50, 100, 200)) -> pd.Series:
     """Compute S for each of `ks` that is below the number of labelled calls, from a stratified sample of 5,000."""
     _, codes = comparable_types(len(space), labels)
@@ -246,8 +264,8 @@ def silhouettes(space: Space, labels: Any, *, seed: int = 0) -> Silhouettes:
 def summarise(space: Space, labels: Any, *, k: int = 5, callers: Any = None, seed: int = 0) -> dict[str, float | None]:
     """Give `S`, `S_norm`, `SIL` and `S_cross_caller`, with None for whatever these labels and callers do not allow."""
     encode_for(len(space), labels)
-    scores = _or_none(lambda: neighbour_scores(space, labels, k=k))
-    across = None if callers is None else _or_none(lambda: neighbour_scores(space, labels, k=k, groups=callers))
+    scores = _or_none(neighbour_scores, space, labels, k=k)
+    across = None if callers is None else _or_none(neighbour_scores, space, labels, k=k, groups=callers)
     return {
         "S": scores and scores.S,
         "S_norm": scores and scores.S_norm,
@@ -256,8 +274,8 @@ def summarise(space: Space, labels: Any, *, k: int = 5, callers: Any = None, see
     }
 
 
-def _or_none(compute: Callable[[], Any]) -> Any:
+def _or_none(compute: Callable[..., Any], *args: Any, **options: Any) -> Any:
     try:
-        return compute()
+        return compute(*args, **options)
     except CallmapError:
         return None

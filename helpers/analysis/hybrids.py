@@ -43,8 +43,15 @@ def unfamiliar(new_distances: np.ndarray, study_distances: np.ndarray) -> np.nda
     Both arguments are (calls, k) distances to the nearest calls of the study. A vote always has a winner, even for a
     door slamming; this tells such calls apart.
     """
+    new, _, limit = remoteness(new_distances, study_distances)
+    return new > limit
+
+
+def remoteness(new_distances: np.ndarray, study_distances: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """Give what `unfamiliar` compares: mean neighbour distances of the new calls and of the study, and the limit."""
     k = min(new_distances.shape[1], np.isfinite(study_distances).sum(axis=1).min())
-    return new_distances[:, :k].mean(axis=1) > np.quantile(study_distances[:, :k].mean(axis=1), FAMILIAR_QUANTILE)
+    new, own = new_distances[:, :k].mean(axis=1), study_distances[:, :k].mean(axis=1)
+    return new, own, float(np.quantile(own, FAMILIAR_QUANTILE))
 
 
 def find_parents(hybrid_labels: Any, labels: Any) -> dict[str, tuple[str, ...]]:
