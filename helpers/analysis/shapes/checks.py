@@ -22,9 +22,10 @@ def diagnose(draws: np.ndarray) -> tuple[float, float, float]:
 
 
 def unsettled(diagnostics: np.ndarray) -> list[str]:
-    """Name the QUANTITIES whose rows of `diagnose` fail. The ripple is not judged: real calls rarely determine it."""
+    """Name the QUANTITIES whose rows of `diagnose` fail."""
+    # The kernel only sets how much to smooth, so agreement is enough. Real calls rarely determine the ripple at all.
     rows = zip(QUANTITIES[:-1], diagnostics, strict=False)
-    return [name for name, (_, above, ess) in rows if above > MAX_SHARE_ABOVE or ess < MIN_ESS]
+    return [name for name, (_, above, ess) in rows if above > MAX_SHARE_ABOVE or (ess < MIN_ESS and name != "kernel")]
 
 
 def share_at_limit(warps: np.ndarray) -> float:

@@ -1,10 +1,11 @@
 """The Gaussian process behind a shape, and its exact posterior once the calls' warps, means and noise are given."""
 
+from copy import copy
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, toeplitz
+from scipy.linalg.lapack import dpotrs
 
 LEVEL_VARIANCE = 100.0  # leaves the field's overall level free, since it trades off with the calls' means
 
@@ -30,17 +31,27 @@ class Kernel(NamedTuple):
         return self.variance * np.exp(-self.time_decay * lag - self.band_decay * gap) + self.ripple(lag)
 
 
+@lru_cache(maxsize=16)
+def _lags(size: int) -> np.ndarray:
+    return np.abs(np.subtract.outer(np.arange(size), np.arange(size)))
+
+
 def correlation(size: int, decay: float) -> np.ndarray:
     """Give the (size, size) exponential correlation between equally spaced points on [0, 1]."""
-    return toeplitz(np.exp(-decay * np.linspace(0, 1, size)))
+    return np.exp(-decay * np.arange(size) / (size - 1))[_lags(size)]
 
 
 def precision(size: int, decay: float) -> np.ndarray:
     """Invert `correlation`. It is tridiagonal, which is why three neighbours make the NNGP exact on a grid."""
     rho = np.exp(-decay / (size - 1))
-    matrix = toeplitz(np.r_[1 + rho**2, -rho, np.zeros(size - 2)])
+    matrix = np.concatenate([[1 + rho**2, -rho], np.zeros(size - 2)])[_lags(size)]
     matrix[0, 0] = matrix[-1, -1] = 1
     return matrix / (1 - rho**2)
+
+
+def ripple_covariance(size: int, kernel: Kernel) -> np.ndarray:
+    """Give the ripple's (size, size) covariance at the knots. It can be singular: never invert it."""
+    return kernel.ripple(np.arange(size) / (size - 1))[_lags(size)]
 
 
 @lru_cache(maxsize=16)
@@ -52,54 +63,62 @@ class Posterior:
     """The field given a kernel and the output of `warping.summarise`. Its cost does not depend on the number of calls.
 
     In the right bases for time and for bands, the separable term splits into independent numbers. The ripple then
-    sees the data as one noisy observation. `like` is a posterior from the same data, whose time basis may be reused.
+    sees the data as one noisy observation. `log_likelihood` has the field integrated out, and is relative to a field
+    of zeros.
     """
 
-    time: tuple[np.ndarray, np.ndarray, np.ndarray]
+    def __init__(self, weights: np.ndarray, sums: np.ndarray, kernel: Kernel) -> None:
+        self.weights, self.sums, self.kernel = weights, sums, kernel
+        self._solve_time()
+        self._solve_separable()
+        self._solve_ripple()
 
-    def __init__(self, weights: np.ndarray, sums: np.ndarray, kernel: Kernel, like: "Posterior | None" = None) -> None:
-        n_knots, n_bands = sums.shape
-        self.kernel: Kernel = kernel
-        if like is not None and like.kernel.time_decay == kernel.time_decay:
-            self.time = like.time
-        else:
-            root = np.linalg.cholesky(correlation(n_knots, kernel.time_decay))
-            strength, rotation = np.linalg.eigh(root.T @ weights @ root)
-            basis = root @ rotation
-            self.time = np.maximum(strength, 0), basis, basis.T @ precision(n_knots, kernel.time_decay)
-        strength, basis, inverse = self.time
-        spectrum, self.band_basis = _band_basis(n_bands, kernel.band_decay)
+    def under(self, kernel: Kernel) -> "Posterior":
+        """Give the posterior from the same data under another kernel, redoing only what the change touches."""
+        other = copy(self)
+        other.kernel = kernel
+        if kernel.time_decay != self.kernel.time_decay:
+            other._solve_time()
+        if kernel[:3] != self.kernel[:3]:
+            other._solve_separable()
+        other._solve_ripple()
+        return other
+
+    def _solve_time(self) -> None:
+        size, decay = len(self.sums), self.kernel.time_decay
+        root = np.linalg.cholesky(correlation(size, decay))
+        strength, rotation = np.linalg.eigh(root.T @ self.weights @ root)
+        self.strength, self.basis = np.maximum(strength, 0), root @ rotation
+        self.inverse = self.basis.T @ precision(size, decay)
+
+    def _solve_separable(self) -> None:
+        spectrum, self.band_basis = _band_basis(self.sums.shape[1], self.kernel.band_decay)
         self.flat = self.band_basis.sum(axis=0)
-        self.data = basis.T @ sums @ self.band_basis
-        shrink = 1 / (1 + kernel.variance * np.outer(strength, spectrum))
-        self.variances = kernel.variance * spectrum * shrink
+        self.data = self.basis.T @ self.sums @ self.band_basis
+        shrink = 1 / (1 + self.kernel.variance * np.outer(self.strength, spectrum))
+        self.variances = self.kernel.variance * spectrum * shrink
+        self.separable_term = (np.log(shrink) + self.variances * self.data**2).sum() / 2
+        gain = np.sqrt(self.strength * (shrink @ self.flat**2))
+        reached = self.strength > 1e-9 * self.strength.max()
+        self.seen = np.divide((shrink * self.data) @ self.flat, gain, out=np.zeros(len(gain)), where=reached)
+        self.design = gain[:, None] * self.inverse
 
-        gain = np.sqrt(strength * (shrink @ self.flat**2))
-        reached = strength > 1e-9 * strength.max()
-        self.seen = np.divide((shrink * self.data) @ self.flat, gain, out=np.zeros(n_knots), where=reached)
-        self.design = gain[:, None] * inverse
-        # Never inverted: it is singular whenever the period is a whole number of knots.
-        self.ripple = toeplitz(kernel.ripple(np.linspace(0, 1, n_knots))) + LEVEL_VARIANCE
-        self.root = np.linalg.cholesky(np.eye(n_knots) + self.design @ self.ripple @ self.design.T)
+    def _solve_ripple(self) -> None:
+        self.ripple = ripple_covariance(len(self.sums), self.kernel) + LEVEL_VARIANCE
+        self.root = np.linalg.cholesky(np.eye(len(self.sums)) + self.design @ self.ripple @ self.design.T)
+        ripple_term = self.seen @ (self.seen - self._divide(self.seen)) / 2 - np.log(self.root.diagonal()).sum()
+        self.log_likelihood = float(self.separable_term + ripple_term)
 
-        # With the field integrated out, and relative to a field of zeros.
-        self.log_likelihood = float(
-            (np.log(shrink) + self.variances * self.data**2).sum() / 2
-            - np.log(self.root.diagonal()).sum()
-            + self.seen @ (self.seen - self._solve(self.seen)) / 2
-        )
-
-    def _solve(self, vector: np.ndarray) -> np.ndarray:
-        return cho_solve((self.root, True), vector, check_finite=False)
+    def _divide(self, vector: np.ndarray) -> np.ndarray:
+        return dpotrs(self.root.T, vector)[0]
 
     def field(self, rng: np.random.Generator | None = None) -> np.ndarray:
         """Draw a (knots, bands) field or, without `rng`, give the posterior mean."""
-        strength, basis, inverse = self.time
-        size = len(basis)
+        size = len(self.sums)
         ripple, error, scatter = np.zeros(size), np.zeros(size), np.zeros(self.data.shape)
         if rng is not None:
             ripple = np.linalg.cholesky(self.ripple + 1e-9 * np.eye(size)) @ rng.standard_normal(size)
             error, scatter = rng.standard_normal(size), rng.standard_normal(self.data.shape)
-        ripple = ripple + self.ripple @ (self.design.T @ self._solve(self.seen - self.design @ ripple - error))
-        rest = self.variances * (self.data - np.outer(strength * (inverse @ ripple), self.flat))
-        return basis @ (rest + np.sqrt(self.variances) * scatter) @ self.band_basis.T + ripple[:, None]
+        ripple = ripple + self.ripple @ (self.design.T @ self._divide(self.seen - self.design @ ripple - error))
+        rest = self.variances * (self.data - np.outer(self.strength * (self.inverse @ ripple), self.flat))
+        return self.basis @ (rest + np.sqrt(self.variances) * scatter) @ self.band_basis.T + ripple[:, None]

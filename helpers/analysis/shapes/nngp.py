@@ -17,7 +17,7 @@ def pixel_covariance(calls: Sequence[np.ndarray], warps: np.ndarray, noise: np.n
         raise CallmapError(
             f"These calls have {sum(sizes):,} pixels. Use fewer or smaller ones, {MAX_PIXELS:,} at most."
         )
-    times = np.concatenate([np.linspace(*warp, len(call)) for call, warp in zip(calls, warps, strict=True)])
+    times = np.concatenate([np.linspace(a, b, len(call)) for call, (a, b) in zip(calls, warps, strict=True)])
     exact = kernel.covariance(np.repeat(times, n_bands), np.tile(np.linspace(0, 1, n_bands), len(times)))
     return exact + np.diag(np.repeat(noise, sizes) ** 2)
 

@@ -28,8 +28,8 @@ PRIOR_CENTRE, PRIOR_SD = np.log([1, 5, 5, 0.1, 4]), np.array([1.5, 1.5, 1.5, 1.5
 # Direction, smallest and largest step. The data fix variance x decay far better than either, so those move together.
 KERNEL_MOVES = (
     ((1, 0, 0, 0, 0, 0), 0.02, 0.2),
-    ((-1, 1, 0, 0, 0, 0), 0.05, 0.5),
-    ((-1, 0, 1, 0, 0, 0), 0.05, 0.5),
+    ((-1, 1, 0, 0, 0, 0), 0.1, 1),
+    ((-1, 0, 1, 0, 0, 0), 0.1, 1),
     ((0, 0, 0, 1, 0, 0), 0.3, 2),
     ((0, 0, 0, 0, 1, 0), 0.3, 2),
     ((0, 0, 0, 0, 0, 1), 0.001, 0.1),
@@ -88,11 +88,10 @@ def _log_prior(kernel: Kernel) -> float:
 def start_chain(calls: Packed, n_knots: int, rng: np.random.Generator) -> tuple[State, np.random.Generator]:
     """Run `start`, then scan the ripple's period, whose likelihood has many peaks."""
     state = start(calls, n_knots, rng)
-    summary = _summary(calls, state, n_knots)
-    like = Posterior(*summary, state.kernel)
+    posterior = Posterior(*_summary(calls, state, n_knots), state.kernel)
     periods = np.geomspace(4 / (n_knots - 1), LONGEST_PERIOD, 400)
     kernels = [Kernel(ripple_decay=np.exp(PRIOR_CENTRE[4]) / period, ripple_period=period) for period in periods]
-    return state._replace(kernel=max(kernels, key=lambda k: Posterior(*summary, k, like).log_likelihood)), rng
+    return state._replace(kernel=max(kernels, key=lambda k: posterior.under(k).log_likelihood)), rng
 
 
 def _steps(rng: np.random.Generator, low: float, high: float, shape: tuple[int, ...]) -> np.ndarray:
@@ -111,7 +110,7 @@ def _move_kernel(summary: tuple[np.ndarray, np.ndarray], kernel: Kernel, rng: np
             step = np.array([0, 0, 0, 0, 1, 1]) * np.log(rng.choice([1.5, 2, 3])) * rng.choice([-1, 1])
         kernel = _moved(current.kernel, step)
         if shortest <= kernel.ripple_period <= LONGEST_PERIOD:
-            trial = Posterior(*summary, kernel, current)
+            trial = current.under(kernel)
             gain = trial.log_likelihood + _log_prior(kernel) - current.log_likelihood - _log_prior(current.kernel)
             if gain > -rng.exponential():
                 current = trial

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import toeplitz
 
-from helpers.analysis.shapes.latent import Kernel, correlation
+from helpers.analysis.shapes.latent import Kernel, correlation, ripple_covariance
 from helpers.analysis.shapes.warping import CORE, recentre, view
 
 KERNEL = Kernel(variance=1, time_decay=6, band_decay=5, ripple_variance=0.2, ripple_decay=20, ripple_period=0.17)
@@ -43,7 +42,7 @@ def simulate(
     if field is None:
         time = np.linalg.cholesky(correlation(knots, kernel.time_decay))
         band = np.linalg.cholesky(correlation(bands, kernel.band_decay))
-        ripple = np.linalg.cholesky(toeplitz(kernel.ripple(np.linspace(0, 1, knots))) + 1e-9 * np.eye(knots))
+        ripple = np.linalg.cholesky(ripple_covariance(knots, kernel) + 1e-9 * np.eye(knots))
         separable = np.sqrt(kernel.variance) * time @ rng.standard_normal((knots, bands)) @ band.T
         field = separable + ripple @ rng.standard_normal((knots, 1))
     warps = recentre(np.add(CORE, rng.uniform(-shift, shift, (n_calls, 2))))
