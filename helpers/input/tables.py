@@ -68,6 +68,11 @@ def listed(names: Iterable[object], *, most: int = 5) -> str:
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
 
 
+def counted(count: int, noun: str) -> str:
+    """Write `1 call` or `1,200 calls`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def read_text(path: Path, encoding: str | None) -> str:
     """Decode a file: as `encoding` if given, else as UTF-8, UTF-16 or Windows-1252."""
     from charset_normalizer import from_bytes

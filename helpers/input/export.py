@@ -1,0 +1,85 @@
+"""Writing labels or clusters back as annotations, to be seen over the recordings in Raven or Audacity."""
+
+import re
+from collections import Counter
+from pathlib import Path, PurePosixPath
+from typing import Literal
+
+import pandas as pd
+
+from helpers import files
+from helpers.errors import CallmapError
+from helpers.input.tables import listed
+
+
+def export_annotations(
+    table: pd.DataFrame, folder: Path | str, *, kind: Literal["raven", "audacity"] = "raven", column: str = "label"
+) -> list[Path]:
+    """Write one annotation file per recording, in subfolders like the recordings', and return their paths.
+
+    Parameters
+    ----------
+    table
+        `study.table()`, or the calls found by `segment`.
+    column
+        What to show as each call's annotation: `label` (as reviewed), `cluster`, `suggested_label` or any other.
+    """
+    if kind not in ("raven", "audacity"):
+        raise CallmapError(f"There is no kind={kind!r}. Choose 'raven' or 'audacity'.")
+    if column not in table:
+        raise CallmapError(f"The table has no column={column!r}. Its columns are {listed(table.columns, most=40)}.")
+    suffix = ".Table.1.selections.txt" if kind == "raven" else ".labels.txt"
+    # A tab or a line break would end the annotation early in both programs.
+    texts = table[column].astype(str).fillna("").str.replace(r"[\t\r\n]+", " ", regex=True)
+    recordings: dict[str, list[dict]] = {}
+    for call in table.assign(text=texts).sort_values("onset_s", kind="stable").to_dict("records"):
+        recordings.setdefault(call["filename"], []).append(call)
+    paths = [Path(folder) / f"{stem}{suffix}" for stem in _stems(list(recordings))]
+    contents = [(_raven if kind == "raven" else _audacity)(calls).encode() for calls in recordings.values()]
+    files_to_write = dict(sorted(zip(paths, contents, strict=True)))
+    for path in files_to_write:
+        files.check_replaceable(path)
+    for path, content in files_to_write.items():
+        files.write_ours(path, content)
+    return list(files_to_write)
+
+
+def _stems(filenames: list[str]) -> list[str]:
+    """Give each recording a relative path that stays inside the folder, with its extension only where needed."""
+    inside = [PurePosixPath(re.sub(r"^(\.\./|/|[a-zA-Z]:)+", "", name)) for name in filenames]
+    uses = Counter(str(path.with_suffix("")).casefold() for path in inside)
+    stems = [str(path if uses[str(path.with_suffix("")).casefold()] > 1 else path.with_suffix("")) for path in inside]
+    if clashes := [stem for stem, count in Counter(map(str.casefold, stems)).items() if count > 1]:
+        raise CallmapError(f"Several recordings would share the annotation file of {listed(clashes)}. Rename one.")
+    return stems
+
+
+def _bounds(call: dict) -> tuple[float, float] | None:
+    return None if pd.isna(call.get("low_hz")) or pd.isna(call.get("high_hz")) else (call["low_hz"], call["high_hz"])
+
+
+def _cell(text: str) -> str:
+    # Selection tables are often opened in a spreadsheet.
+    text = files.escape(text)
+    return '"' + text.replace('"', '""') + '"' if text.startswith('"') else text
+
+
+def _raven(calls: list[dict]) -> str:
+    lines = [
+        "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\tAnnotation\tIndividual"
+    ]
+    for number, call in enumerate(calls, start=1):
+        low, high = _bounds(call) or (0, call.get("sample_rate_hz", 0) / 2)
+        times = f"{call['onset_s']:.9f}\t{call['offset_s']:.9f}"
+        words = f"{_cell(call['text'])}\t{_cell(' '.join(call.get('individual', '').split()))}"
+        lines.append(f"{number}\tSpectrogram 1\t{call.get('channel') or 1}\t{times}\t{low:.1f}\t{high:.1f}\t{words}")
+    return "\n".join(lines) + "\n"
+
+
+def _audacity(calls: list[dict]) -> str:
+    lines = []
+    for call in calls:
+        lines.append(f"{call['onset_s']:.9f}\t{call['offset_s']:.9f}\t{call['text']}")
+        if bounds := _bounds(call):
+            lines.append(f"\\\t{bounds[0]:.1f}\t{bounds[1]:.1f}")
+    return "\n".join(lines) + "\n"
