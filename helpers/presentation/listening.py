@@ -58,11 +58,13 @@ def wav_bytes(samples: np.ndarray, rate: float, speed: float | None = None) -> b
     return buffer.getvalue()
 
 
-def call_sound(study: "Study", call: int, *, speed: float | None = None, max_s: float = 60) -> tuple[bytes, str]:
-    """Give a call as a WAV file of at most `max_s` seconds, and a note if it was slowed or cut short."""
+def call_sound(
+    study: "Study", call: int, *, speed: float | None = None, max_samples: int = 3_000_000
+) -> tuple[bytes, str]:
+    """Give a call as a WAV file of its first `max_samples`, and a note if it was slowed or cut short."""
     samples, rate = study.audio(int(call))
     speed = audible_speed(samples, rate, fmin_hz=study.settings.fmin_hz or 0) if speed is None else speed
-    kept = samples[: max(int(max_s * rate * speed), 1)]
+    kept = samples[:max_samples]
     sound = wav_bytes(kept, rate, speed)
     notes = [f"{1 / speed:g}× slower"] if speed < 1 else [f"{speed:g}× faster"] if speed > 1 else []
     return sound, ", ".join(notes + ([f"first {len(kept) / rate:.2g} s"] if len(kept) < len(samples) else []))

@@ -15,6 +15,8 @@ from helpers.presentation.plots.maps import call_map
 if TYPE_CHECKING:
     from helpers.study import Study
 
+MAX_DRAWN_CLUSTERS = 110  # the default size, 1% of the calls, allows about 100
+
 
 def _name(number: int, kind: str = "cluster") -> str:
     return "unassigned" if number == UNASSIGNED else f"{kind} {number}"
@@ -27,16 +29,23 @@ def cluster(study: "Study", clusters: Clusters | None = None) -> style.Figure:
     return call_map(study, pd.Series(found.labels, name="cluster"), title=title)
 
 
-def example_calls(assignments: np.ndarray | pd.Series, *, n: int = 3, seed: int = 0) -> dict[int, list[int]]:
-    """Draw `n` calls at random from each cluster: the ones that `cluster_examples` and `subtypes` show."""
+def example_calls(
+    assignments: np.ndarray | pd.Series, *, n: int = 3, largest: int = 16, seed: int = 0
+) -> dict[int, list[int]]:
+    """Draw `n` random calls from each of the `largest` clusters: those that `cluster_examples` and `subtypes` show."""
     shuffled = pd.Series(assignments).sample(frac=1, random_state=seed)
-    return {number: list(calls.index[:n]) for number, calls in shuffled.groupby(shuffled)}
+    kept = shuffled[shuffled.isin(shuffled.value_counts().index[:largest])]
+    return {number: list(calls.index[:n]) for number, calls in kept.groupby(kept)}
 
 
-def cluster_examples(study: "Study", clusters: Clusters | None = None, *, n: int = 3, seed: int = 0) -> style.Figure:
-    """Show `n` random calls of each cluster. With three or fewer, two clusters share a row."""
+@style.styled
+def cluster_examples(
+    study: "Study", clusters: Clusters | None = None, *, n: int = 3, largest: int = 16, seed: int = 0
+) -> style.Figure:
+    """Show `n` random calls of each of the `largest` clusters. With three or fewer, two clusters share a row."""
     found = study.clusters if clusters is None else clusters
-    examples, per_row = list(example_calls(found.assignments, n=n, seed=seed).items()), 2 if n <= 3 else 1
+    examples = list(example_calls(found.assignments, n=n, largest=largest, seed=seed).items())
+    per_row = 2 if n <= 3 else 1
     rows, titles = [], []
     for start in range(0, len(examples), per_row):
         cells = [
@@ -44,12 +53,15 @@ def cluster_examples(study: "Study", clusters: Clusters | None = None, *, n: int
         ]
         rows.append([call for _, call in cells])
         titles.append([f"{_name(number)}: {style.shown(study.labels[call], width=13)}" for number, call in cells])
-    return call_grid(study, rows, titles)
+    figure = call_grid(study, rows, titles)
+    if (shown := sum(number != UNASSIGNED for number, _ in examples)) < found.count:
+        figure.text(0.99, 0.06 / figure.get_figheight(), f"The {shown} largest of {found.count} clusters", ha="right")
+    return figure
 
 
 def subtypes(study: "Study", found: pd.Series, *, n: int = 5, seed: int = 0) -> style.Figure:
     """Show `n` random calls of each subtype of one label."""
-    examples = example_calls(found, n=n, seed=seed)
+    examples = example_calls(found, n=n, largest=len(found), seed=seed)
     titles = [f"{_name(number, 'subtype')} ({(found == number).sum():,})" for number in examples]
     return call_grid(study, list(examples.values()), row_titles=titles)
 
@@ -57,15 +69,14 @@ def subtypes(study: "Study", found: pd.Series, *, n: int = 5, seed: int = 0) -> 
 @style.styled
 def composition(counts: pd.DataFrame, *, column: str = "label") -> style.Figure:
     """Show what percentage of each cluster has each value of the `column` that was counted."""
-    check_drawable(len(counts), "clusters")
+    check_drawable(len(counts), "clusters", MAX_DRAWN_CLUSTERS)
     check_drawable(counts.shape[1], "values")
     sizes = counts.sum(axis=1)
     shares = (100 * counts.div(sizes, axis=0)).rename(lambda number: f"{_name(number)} ({sizes[number]:,})")
     margin = 0.05 * max(len(style.shown(value)) for value in counts.columns)
-    figure, ax = style.subplots(size=(3.6 + 0.3 * max(counts.shape[1], 7), 1.2 + margin + 0.22 * max(len(counts), 5)))
-    image = matrix(ax, shares, empty=f"(no {column})", cmap="Greens", vmin=0, vmax=100)
-    figure.colorbar(image, label="% of the cluster", shrink=0.8)
-    ax.set(xlabel=style.shown(column), ylabel="Cluster (calls)")
+    figure, ax = style.subplots(size=(2.6 + 0.3 * max(counts.shape[1], 7), 1.2 + margin + 0.18 * max(len(counts), 5)))
+    matrix(ax, shares, empty=f"(no {column})", cmap="Greens", vmin=0, vmax=100)
+    ax.set(xlabel=style.shown(column), ylabel="Cluster (calls)", title="Percentage of each cluster")
     return figure
 
 
@@ -76,9 +87,9 @@ def hierarchy(clusters: Clusters, counts: pd.DataFrame | None = None) -> style.F
 
     if clusters.count < 2:
         raise CallmapError("There are no clusters to arrange in a hierarchy. Try a smaller min_cluster_size.")
-    check_drawable(clusters.count, "clusters")
+    check_drawable(clusters.count, "clusters", MAX_DRAWN_CLUSTERS)
     tree = dendrogram(clusters.hierarchy, no_plot=True)
-    figure, ax = style.subplots(size=(6.5, 1 + 0.22 * max(clusters.count, 5)))
+    figure, ax = style.subplots(size=(6.5, 1 + 0.18 * max(clusters.count, 5)))
     for heights, places in zip(tree["dcoord"], tree["icoord"], strict=True):
         ax.plot(heights, (np.array(places) - 5) / 10, color=style.INK, linewidth=1)
     names = [_name(leaf) for leaf in tree["leaves"]]
@@ -111,8 +122,8 @@ def stability(overlaps: pd.DataFrame) -> style.Figure:
     """Show how closely each cluster is found again in each other run (dots), and on average (bars)."""
     if overlaps.empty:
         raise CallmapError("The first run has no clusters to follow. Try a smaller min_cluster_size.")
-    check_drawable(len(overlaps), "clusters")
-    figure, ax = style.subplots(size=(6, 1 + 0.22 * max(len(overlaps), 5)))
+    check_drawable(len(overlaps), "clusters", MAX_DRAWN_CLUSTERS)
+    figure, ax = style.subplots(size=(6, 1 + 0.18 * max(len(overlaps), 5)))
     y = np.arange(len(overlaps))
     ax.barh(y, overlaps.mean(axis=1), 0.7, color="#a9bfd3")
     ax.plot(overlaps.to_numpy(), y, "o", color=LINES[0], markersize=3, clip_on=False)

@@ -30,10 +30,10 @@ def _heading(*parts: str) -> str:
     return ": ".join(part for part in parts if part)
 
 
-def check_drawable(count: int, what: str = "labels") -> None:
+def check_drawable(count: int, what: str = "labels", limit: int = MAX_DRAWN_TYPES) -> None:
     """Refuse to draw more rows than can be read."""
-    if count > MAX_DRAWN_TYPES:
-        raise CallmapError(f"This figure can show {MAX_DRAWN_TYPES} {what}, and there are {count:,}.")
+    if count > limit:
+        raise CallmapError(f"This figure can show {limit} {what}, and there are {count:,}.")
 
 
 def matrix(ax: Axes, table: pd.DataFrame, *, digits: int = 0, empty: str = style.UNLABELLED, **colouring: Any) -> Any:

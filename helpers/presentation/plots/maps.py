@@ -77,18 +77,27 @@ def call_map(
     palette = style.colours(names, palette=style.OTHER_PALETTE) if is_other else style.colours_in(study, names)
     scatter(axes, points[order], to_rgba_array([palette[label] for label in [*names, ""]])[codes[order]])
     sizes = np.bincount(codes[codes >= 0], minlength=len(names))
-    listed = np.sort(np.argsort(-sizes, kind="stable")[: len(style.PALETTE)])
-    entries = {names[code]: palette[names[code]] for code in listed} | ({"": style.GREY} if codes.min() < 0 else {})
+    commonest = np.argsort(-sizes, kind="stable")
+    listed = np.sort(commonest[: len(style.PALETTE)])
+    entries = {names[code]: palette[names[code]] for code in listed}
     heading = name if len(listed) == len(names) else f"{len(listed)} commonest of {len(names):,}"
-    style.legend(axes, entries, title=heading, empty="unassigned" if name == "cluster" else f"(no {name or 'value'})")
-    if points.shape[1] == 2 and (name == "cluster" or EASY_COLOURS < len(names) == len(listed)):
-        _name_groups(axes, points, {names[code]: codes == code for code in listed})
+    # Callers are spread all over a map, so only types and clusters have a place at which to write their name.
+    if points.shape[1] == 2 and (
+        name == "cluster" or (palette == style.study_colours(study) and len(names) > EASY_COLOURS)
+    ):
+        _name_groups(axes, points, {names[code]: codes == code for code in commonest[:100]})
+        if name == "cluster":
+            entries, heading = {}, ""
+    if entries := entries | ({"": style.GREY} if codes.min() < 0 else {}):
+        style.legend(
+            axes, entries, title=heading, empty="unassigned" if name == "cluster" else f"(no {name or 'value'})"
+        )
     return figure
 
 
 def _column(study: "Study", colour_by: Any) -> tuple[str, pd.Series]:
     if not isinstance(colour_by, str):
-        return str(getattr(colour_by, "name", "") or ""), pd.Series(np.asarray(colour_by))
+        return str(getattr(colour_by, "name", "") or ""), pd.Series(list(colour_by))
     if colour_by == "cluster":
         return colour_by, pd.Series(study.clusters.labels)
     if colour_by in ("suspicion", "suggested_label"):

@@ -120,7 +120,7 @@ def _assign(names: list[str], palette: tuple[str, ...]) -> dict[str, str]:
 
 def shown(label: Any, *, width: int = 32, empty: str = UNLABELLED) -> str:
     """Give a label as typed, but on one line, and without its middle if it is longer than `width`."""
-    text = " ".join(str(label).replace("\t", " ").splitlines()) or empty
+    text = "".join(" " if character < " " else character for character in str(label)) or empty
     return text if len(text) <= width else f"{text[: width // 2]}…{text[-(width - width // 2 - 1) :]}"
 
 
