@@ -26,6 +26,7 @@ from helpers.presentation.plots.evaluation import (
     silhouettes,
     within_between,
 )
+from helpers.presentation.plots.features import acoustic_features, pitch, sample_maps
 from helpers.presentation.plots.graph import neighbourhood_graph
 from helpers.presentation.plots.hybrids import classify, neighbour_shares, parent_shares, projection, spot, unfamiliar
 from helpers.presentation.plots.inputs import data_check, segmentation
