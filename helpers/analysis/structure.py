@@ -48,8 +48,8 @@ def within_between(space: Space, labels: Any, *, seed: int = 0) -> TypeDistances
         within[name] = np.histogram(inside, edges, density=True)[0]
         between[name] = np.histogram(outside, edges, weights=weight, density=True)[0]
     centres = (edges[1:] + edges[:-1]) / 2
-    densities = (pd.DataFrame(part, centres).T for part in (within, between))
-    return TypeDistances(pd.DataFrame(means).T, *densities, sampled=bool(len(rows) < sizes.sum()))
+    frames = pd.DataFrame(means).T, pd.DataFrame(within, centres).T, pd.DataFrame(between, centres).T
+    return TypeDistances(*frames, sampled=bool(len(rows) < sizes.sum()))
 
 
 def _shared_sample(space: Space, map_space: Space, limit: int, seed: int) -> np.ndarray:

@@ -14,7 +14,8 @@ from helpers.errors import CallmapError
 if TYPE_CHECKING:
     from IPython.display import HTML
 
-    from helpers.study import Study
+    from helpers.study.projection import Projection
+    from helpers.study.study import Study
 
 BROWSER_RATES_HZ = (8_000, 96_000)
 HIGHEST_AUDIBLE_HZ = 14_000  # for most adults
@@ -59,7 +60,7 @@ def wav_bytes(samples: np.ndarray, rate: float, speed: float | None = None) -> b
 
 
 def call_sound(
-    study: "Study", call: int, *, speed: float | None = None, max_samples: int = 3_000_000
+    study: "Study | Projection", call: int, *, speed: float | None = None, max_samples: int = 3_000_000
 ) -> tuple[bytes, str]:
     """Give a call as a WAV file of its first `max_samples`, and a note if it was slowed or cut short."""
     samples, rate = study.audio(int(call))
@@ -75,7 +76,9 @@ def data_uri(content: bytes, kind: str = "audio/wav") -> str:
     return f"data:{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def listen(study: "Study", indices: Any, titles: Sequence[str] | None = None, *, speed: float | None = None) -> "HTML":
+def listen(
+    study: "Study | Projection", indices: Any, titles: Sequence[str] | None = None, *, speed: float | None = None
+) -> "HTML":
     """Show a player for each call at `indices`, under its title or else its row and label. Ultrasound is slowed."""
     from IPython.display import HTML
 
@@ -85,7 +88,8 @@ def listen(study: "Study", indices: Any, titles: Sequence[str] | None = None, *,
     players = []
     for call, title in zip(calls, [None] * len(calls) if titles is None else titles, strict=True):
         sound, note = call_sound(study, call, speed=speed)
-        caption = (f"#{call} {study.labels[call]}" if title is None else str(title)) + (f" ({note})" if note else "")
+        caption = f"#{call} {study.calls['label'].iat[call]}" if title is None else str(title)
+        caption += f" ({note})" if note else ""
         players.append(
             f'<figure style="margin:0;width:170px;font-size:12px"><figcaption>{html.escape(caption)}</figcaption>'
             f'<audio controls style="width:170px;height:32px" src="{data_uri(sound)}"></audio></figure>'

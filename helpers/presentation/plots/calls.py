@@ -9,10 +9,11 @@ from matplotlib.ticker import MaxNLocator
 
 from helpers.errors import CallmapError
 from helpers.presentation.plots import style
+from helpers.study.study import Study
 
 if TYPE_CHECKING:
     from helpers.representation.spaces import Space
-    from helpers.study import Study
+    from helpers.study.projection import Projection
 
 MAX_PANELS = 200
 PANEL = (1.5, 1.05)  # inches
@@ -29,7 +30,7 @@ def _frequency_ticks(centres_hz: np.ndarray, count: int) -> tuple[np.ndarray, li
     return np.interp(ticks, centres_hz, bands), [f"{hz / 1000:g}" for hz in ticks]
 
 
-def draw_call(ax: Axes, study: "Study", call: int, *, seconds: float = 1.0) -> Any:
+def draw_call(ax: Axes, study: "Study | Projection", call: int, *, seconds: float = 1.0) -> Any:
     """Paint one spectrogram, with bands up the axes and time along them in units of `seconds`."""
     if not 0 <= call < len(study.calls):
         raise CallmapError(f"There is no call {call}. This study's calls are numbered 0 to {len(study.calls) - 1}.")
@@ -39,19 +40,19 @@ def draw_call(ax: Axes, study: "Study", call: int, *, seconds: float = 1.0) -> A
     return ax.imshow(decibels.T, style.SPECTROGRAM_COLOURS, origin="lower", aspect="auto", extent=extent, **limits)
 
 
-def call_title(study: "Study", call: int) -> str:
+def call_title(study: "Study | Projection", call: int) -> str:
     """Name a call by its row and label."""
-    return f"#{call} {style.shown(study.labels[call], width=16)}"
+    return f"#{call} {style.shown(study.calls['label'].iat[call], width=18)}"
 
 
 @style.styled
-def spectrogram(study: "Study", i: int, ax: Axes | None = None) -> style.Figure:
+def spectrogram(study: "Study | Projection", i: int, ax: Axes | None = None) -> style.Figure:
     """Show the spectrogram of call `i`, on the user's axes if given."""
     figure, axes = style.figure_for(ax, size=(5, 3))
     image = draw_call(axes, study, i)
     axes.set_yticks(*_frequency_ticks(study.frequencies_hz, 5))
     axes.xaxis.set_major_locator(MaxNLocator(5))
-    axes.set(xlabel="Time (s)", ylabel="Frequency (kHz)", title=f"#{i} {style.shown(study.labels[i])}")
+    axes.set(xlabel="Time (s)", ylabel="Frequency (kHz)", title=call_title(study, i))
     if ax is None:
         figure.colorbar(image, label="dB below the loudest point")
     return figure
@@ -59,7 +60,7 @@ def spectrogram(study: "Study", i: int, ax: Axes | None = None) -> style.Figure:
 
 @style.styled
 def call_grid(
-    study: "Study",
+    study: "Study | Projection",
     calls: Sequence[Sequence[int]],
     titles: Sequence[Sequence[str]] | None = None,
     *,
@@ -73,18 +74,21 @@ def call_grid(
     left, step_x, step_y = 0.7 + 0.3 * bool(len(row_titles)), PANEL[0] + 0.14, PANEL[1] + 0.55
     width, height = left + step_x * max(map(len, calls)) + 0.05, step_y * len(calls) + 0.25
     figure = style.Figure(figsize=(width, height))
-    ticks, palette = _frequency_ticks(study.frequencies_hz, 3), style.study_colours(study)
+    ticks = _frequency_ticks(study.frequencies_hz, 3)
+    palette = style.study_colours(study) if isinstance(study, Study) else {}
     for y, row in enumerate(calls):
-        bottom, panels = height - step_y * y - 0.28 - PANEL[1], []
+        bottom = height - step_y * y - 0.28 - PANEL[1]
+        panels: list[Axes] = []
         for x, call in enumerate(row):
             if call < 0:
                 continue
             ax = figure.add_axes(((left + step_x * x) / width, bottom / height, PANEL[0] / width, PANEL[1] / height))
             draw_call(ax, study, call, seconds=0.001)
-            title = call_title(study, call) if titles is None else style.shown(titles[y][x], width=26, empty="")
-            ax.set_title(title, fontsize=8, y=1, pad=5)
-            ax.spines["top"].set(visible=True, color=palette[study.labels[call]], linewidth=4, capstyle="butt")
-            ax.set_yticks(*(([], []) if panels else ticks))
+            label = study.calls["label"].iat[call]
+            title = call_title(study, call) if titles is None else titles[y][x]
+            ax.set_title(style.shown(title, width=26, empty=""), fontsize=8, y=1, pad=5)
+            ax.spines["top"].set(visible=True, color=palette.get(label, style.GREY), linewidth=4, capstyle="butt")
+            ax.set_yticks([] if panels else ticks[0], [] if panels else ticks[1])
             ax.xaxis.set_major_locator(MaxNLocator(3))
             ax.tick_params(labelsize=7, length=2, pad=1.5)
             panels.append(ax)
@@ -101,7 +105,7 @@ def call_grid(
     return figure
 
 
-def gallery(study: "Study", indices: Any, titles: Any = None, *, columns: int = 6) -> style.Figure:
+def gallery(study: "Study | Projection", indices: Any, titles: Any = None, *, columns: int = 6) -> style.Figure:
     """Show the calls at `indices`, under their `titles` or else their rows and labels."""
 
     def in_rows(items: Any) -> list[list[Any]]:

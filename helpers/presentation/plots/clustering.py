@@ -13,7 +13,7 @@ from helpers.presentation.plots.evaluation import LINES, check_drawable, matrix
 from helpers.presentation.plots.maps import call_map
 
 if TYPE_CHECKING:
-    from helpers.study import Study
+    from helpers.study.study import Study
 
 MAX_DRAWN_CLUSTERS = 110  # the default size, 1% of the calls, allows about 100
 
@@ -45,14 +45,14 @@ def cluster_examples(
     """Show `n` random calls of each of the `largest` clusters. With three or fewer, two clusters share a row."""
     found = study.clusters if clusters is None else clusters
     examples = list(example_calls(found.assignments, n=n, largest=largest, seed=seed).items())
-    per_row = 2 if n <= 3 else 1
+    labels, per_row = study.labels, 2 if n <= 3 else 1
     rows, titles = [], []
     for start in range(0, len(examples), per_row):
         cells = [
             (number, call) for number, calls in examples[start : start + per_row] for call in [*calls, *[-1] * n][:n]
         ]
         rows.append([call for _, call in cells])
-        titles.append([f"{_name(number)}: {style.shown(study.labels[call], width=13)}" for number, call in cells])
+        titles.append([f"{_name(number)}: {style.shown(labels[call], width=13)}" for number, call in cells])
     figure = call_grid(study, rows, titles)
     if (shown := sum(number != UNASSIGNED for number, _ in examples)) < found.count:
         figure.text(0.99, 0.06 / figure.get_figheight(), f"The {shown} largest of {found.count} clusters", ha="right")

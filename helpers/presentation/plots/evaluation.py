@@ -14,7 +14,7 @@ from helpers.errors import CallmapError
 from helpers.presentation.plots import style
 
 if TYPE_CHECKING:
-    from helpers.study import Study
+    from helpers.study.study import Study
 
 MAX_DRAWN_TYPES = 60
 LINES = ("#222222", "#8877ff", "#dd2244", "#557744", "#884400")
@@ -36,7 +36,7 @@ def check_drawable(count: int, what: str = "labels", limit: int = MAX_DRAWN_TYPE
         raise CallmapError(f"This figure can show {limit} {what}, and there are {count:,}.")
 
 
-def matrix(ax: Axes, table: pd.DataFrame, *, digits: int = 0, empty: str = style.UNLABELLED, **colouring: Any) -> Any:
+def matrix(ax: Any, table: pd.DataFrame, *, digits: int = 0, empty: str = style.UNLABELLED, **colouring: Any) -> Any:
     """Paint a table as a heat map. Large ones leave out the numbers that say least."""
     values = table.to_numpy(float)
     image = ax.imshow(values, aspect="auto", interpolation="nearest", **colouring)

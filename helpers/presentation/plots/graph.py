@@ -12,7 +12,7 @@ from helpers.analysis.structure import typical_calls
 from helpers.presentation.plots import style
 
 if TYPE_CHECKING:
-    from helpers.study import Study
+    from helpers.study.study import Study
 
 STRONGEST_EDGES = 2  # drawn for each type, besides those above chance: all 435 edges of 30 types would hide the nodes
 

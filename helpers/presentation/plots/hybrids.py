@@ -15,7 +15,7 @@ from helpers.presentation.plots.evaluation import LINES, check_drawable
 from helpers.presentation.plots.maps import call_map, scatter
 
 if TYPE_CHECKING:
-    from helpers.study import Study
+    from helpers.study.study import Study
 
 
 def spot(study: "Study", suspects: pd.DataFrame | None = None, *, n: int = 5) -> style.Figure:
@@ -34,10 +34,11 @@ def projection(study: "Study", points: Any, *, unfamiliar: Any = None) -> style.
     """Mark new calls, at `points` (n, 2 or 3), on the study's map of as many dimensions. Crosses are `unfamiliar`."""
     points = np.asarray(points, dtype=float)
     figure = call_map(study, dimensions=points.shape[1])
-    ax, odd = figure.axes[0], np.zeros(len(points), bool) if unfamiliar is None else np.asarray(unfamiliar, bool)
+    ax: Any = figure.axes[0]
+    odd = np.zeros(len(points), bool) if unfamiliar is None else np.asarray(unfamiliar, bool)
     ax.collections[0].set_alpha(0.5)
     ax.computed_zorder = False  # in 3D the new calls would otherwise be buried
-    look = {"s": 20, "linewidths": 0.9, "zorder": 3}
+    look: dict[str, Any] = {"s": 20, "linewidths": 0.9, "zorder": 3}
     marks = {f"New calls ({(~odd).sum():,})": scatter(ax, points[~odd], "none", edgecolors="black", **look)}
     if odd.any():
         marks[f"Unlike any in the study ({odd.sum():,})"] = scatter(ax, points[odd], "black", marker="x", **look)

@@ -13,7 +13,7 @@ from helpers.errors import CallmapError
 from helpers.presentation.plots import style
 
 if TYPE_CHECKING:
-    from helpers.study import Study
+    from helpers.study.study import Study
 
 EASY_COLOURS = 8  # with more, colour alone is hard to match, so names are also written on the map
 MAX_DISTINCT_NUMBERS = 20  # a text column of numbers with more values than this is a scale, not categories

@@ -18,7 +18,7 @@ from matplotlib.lines import Line2D
 from helpers.analysis.evaluation import encode
 
 if TYPE_CHECKING:
-    from helpers.study import Study
+    from helpers.study.study import Study
 
 GREY = "#bbbbbb"
 INK = "#222222"
@@ -105,7 +105,9 @@ def colours(labels: Any, *, palette: tuple[str, ...] = PALETTE) -> dict[str, str
 
 def study_colours(study: "Study") -> dict[str, str]:
     """Give the colour of each of a study's call types. Relabelling calls changes no type's colour."""
-    return _assign([*encode(study.source_labels)[0], *encode(study.labels)[0]], PALETTE)
+    # Reviewers' new labels follow in the order in which they were made up, so one more moves no other.
+    added = [label for label in study.reviews.applied["label"] if label]
+    return _assign([*encode(study.source_labels)[0], *added, *encode(study.labels)[0]], PALETTE)
 
 
 def colours_in(study: "Study", values: Iterable[str]) -> dict[str, str]:
@@ -125,7 +127,7 @@ def shown(label: Any, *, width: int = 32, empty: str = UNLABELLED) -> str:
 
 
 @styled
-def legend(ax: Axes, entries: dict[str, str], *, title: str = "", empty: str = UNLABELLED) -> None:
+def legend(ax: Any, entries: dict[str, str], *, title: str = "", empty: str = UNLABELLED) -> None:
     """Put a legend of label -> colour beside the axes. Unlike matplotlib's own, it keeps labels that start with `_`."""
     dots = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in entries.values()]
     place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": -(-len(dots) // 21), "handletextpad": 0.1}
