@@ -13,13 +13,19 @@ from tqdm import tqdm
 from helpers.errors import CallmapError
 
 log = logging.getLogger("callmap")
+if "ipykernel" in sys.modules:
+    log.setLevel(logging.INFO)
+    log.addHandler(logging.StreamHandler(sys.stdout))
+    log.propagate = False
 
 CONNECT_TIMEOUT_S = 10
 
 Result = TypeVar("Result")
 
 
-def run_tasks(function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], *, title: str = "") -> Iterator[Result]:
+def run_tasks(
+    function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], *, title: str = ""
+) -> Iterator[Result]:
     """Yield `function(*task)` for each task, in order. A `title` shows a progress bar once the wait is noticeable.
 
     Tasks run on threads, so they gain only where they release the GIL, or on the workers of `cluster`.

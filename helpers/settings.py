@@ -14,6 +14,12 @@ MIN_RATE_HZ, MAX_RATE_HZ = 1_000, 500_000
 
 PAPER = {"channel": 1, "window_s": 0.03, "hop_s": 0.00375, "fmin_hz": 0.0, "n_bands": 40, "distance": "pad"}
 
+READING = (
+    *("filename_column", "label_column", "individual_column", "onset_column", "offset_column", "encoding", "sheet"),
+    *("tier", "recording", "name_pattern", "label_folder", "individual_folder", "recordings_table", "scope_labels"),
+    *("missing", "channel", "time_expansion", "long_clips", "synthetic_calls"),
+)
+
 Positive = Annotated[float, Field(gt=0)]
 
 
@@ -71,7 +77,6 @@ class Settings(BaseModel):
     metric: Literal["euclidean", "cosine", "correlation", "manhattan"] = "euclidean"
     stretch_frames: int = Field(32, ge=2, le=512)
     duration_weight: float = Field(0.5, ge=0, le=100)
-    duration_scale: float | None = Field(None, ge=0)
     dtw_band: float = Field(0.15, gt=0, le=1)
     features_file: str | None = None
     f0_min_hz: Positive | None = None
@@ -95,6 +100,8 @@ class Settings(BaseModel):
     def of(cls, **values: Any) -> Self:
         """Check settings given by name, as values or as text, and fill in their preset."""
         preset = PAPER if values.get("preset") == "paper" else {}
+        if values.get("features_file"):
+            values.setdefault("distance", "features")
         try:
             return cls(**preset | values)
         except ValidationError as error:

@@ -7,7 +7,16 @@ from helpers.representation.spaces import DtwSpace, ShiftSpace, Space
 from helpers.representation.transforms import for_metric, preprocess, stretch
 from helpers.settings import Settings
 
-PREPARATION = ("distance", "metric", "decibels", "subtract_median", "zscore", "clip", "stretch_frames", "duration_weight")
+PREPARATION = (
+    "distance",
+    "metric",
+    "decibels",
+    "subtract_median",
+    "zscore",
+    "clip",
+    "stretch_frames",
+    "duration_weight",
+)
 
 
 def prepare(decibels: np.ndarray, settings: Settings) -> np.ndarray:
@@ -28,9 +37,7 @@ def space_of(prepared: Ragged, settings: Settings) -> Space:
         space: Space = DtwSpace(prepared, metric=settings.metric, band=settings.dtw_band)
     else:
         space = (ShiftSpace if settings.distance == "shift" else Space)(prepared, metric=settings.metric)
-    space.approximate = settings.search == "approximate" or (
-        settings.search == "auto" and len(space) > space.exact_limit
-    )
+    space.choose_search(settings.search)
     return space
 
 

@@ -71,6 +71,10 @@ class Space:
         kept = {name: value for name, value in vars(self).items() if not name.startswith("_")}
         return kept | {"remember": None}
 
+    def choose_search(self, how: str) -> None:
+        """Search in the "exact" or the "approximate" way, or in whichever is quicker at this size ("auto")."""
+        self.approximate = how == "approximate" or (how == "auto" and len(self) > self.exact_limit)
+
     def joined(self, new: Self) -> Self:
         """Append the calls of a like space. The result searches exactly, so new calls cannot sway each other."""
         space = object.__new__(type(self))

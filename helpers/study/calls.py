@@ -1,0 +1,154 @@
+"""From a source to the calls that can be analysed, and the reason for each row that cannot."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from helpers.errors import CallmapError
+from helpers.input import examples
+from helpers.input.audio import Clips, Measurement, measure_calls
+from helpers.input.sources import COLUMNS, read_source
+from helpers.settings import MIN_CALLS, Settings
+from helpers.study.cache import Cache, digest
+from helpers.study.folder import Source
+
+LONG_CLIP_S = 5.0
+
+
+@dataclass(frozen=True)
+class CallSet:
+    """Every row of a source, measured. A row is a call when its `problem` is empty."""
+
+    rows: pd.DataFrame
+    audio_folder: Path
+    time_expansion: float
+    notes: list[str]
+    files_key: str  # changes whenever one of the audio files does
+
+    @cached_property
+    def calls(self) -> pd.DataFrame:
+        """The rows that can be analysed, numbered from 0."""
+        return self.rows[self.rows["problem"] == ""].drop(columns="problem").reset_index(drop=True)
+
+    @property
+    def skipped(self) -> pd.DataFrame:
+        """The other rows: `filename`, `reason`, `onset_s` and `offset_s`."""
+        skipped = self.rows.loc[self.rows["problem"] != "", ["filename", "problem", "onset_s", "offset_s"]]
+        return skipped.rename(columns={"problem": "reason"}).reset_index(drop=True)
+
+    def clips(self, calls: pd.DataFrame) -> Clips:
+        """Give access to the audio of some of the calls."""
+        return Clips(calls, self.audio_folder, self.time_expansion)
+
+    def covering(self, fmax_hz: float) -> Self:
+        """Skip the calls whose sample rate is too low for a band that reaches `fmax_hz`."""
+        rows = self.rows.copy()
+        low = (rows["problem"] == "") & (rows["sample_rate_hz"] < 2 * fmax_hz)
+        rows.loc[low, "problem"] = [
+            f"sample rate too low: {rate:g} Hz cannot cover the study's band, which reaches {fmax_hz:g} Hz"
+            for rate in rows.loc[low, "sample_rate_hz"]
+        ]
+        return replace(self, rows=rows)
+
+    def require(self, least: int = MIN_CALLS) -> Self:
+        """Refuse too few calls, and say where the others went."""
+        if (count := int((self.rows["problem"] == "").sum())) < least:
+            why = f" Skipped: {count_reasons(self.skipped, details=True)}." if len(self.skipped) else ""
+            raise CallmapError(f"Only {count} usable calls were found, and at least {least} are needed. Add more.{why}")
+        return self
+
+
+def count_reasons(skipped: pd.DataFrame, *, details: bool = False) -> str:
+    """Sum up a table of skipped rows in a phrase; with `details`, each kind of reason comes with an example."""
+    kinds = skipped.groupby(skipped["reason"].str.partition(":")[0], sort=False)
+    parts = [
+        f"{len(rows):,} {kind}" + (f" ({rows['filename'].iloc[0]}: {rows['reason'].iloc[0]})" if details else "")
+        for kind, rows in kinds
+    ]
+    return "; ".join(parts[:8]) + ("; and more" if len(parts) > 8 else "")
+
+
+def _stamp(path: str) -> tuple[int, ...]:
+    try:
+        status = os.stat(path)  # noqa: PTH116 (Path objects would triple the time for 100,000 files)
+    except OSError:
+        return ()
+    # ctime also catches a file replaced by one of the same size and date.
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+
+
+def call_id(filename: str, onset_s: float, offset_s: float, channel: int) -> str:
+    """Hash what makes a call that call. Stored reviews rely on this never changing."""
+    return "c" + hashlib.sha256(f"{filename}|{onset_s:.6f}|{offset_s:.6f}|{channel}".encode()).hexdigest()[:16]
+
+
+def load_calls(
+    source: Source, audio: Path | None, settings: Settings, cache: Callable[[], Cache] | None = None
+) -> CallSet:
+    """Read a source and check its audio.
+
+    A study passes its `cache`. Without one the calls are new ones to project: each is measured as if it were alone.
+    """
+    path = (
+        examples.example_table(source, synthetic_calls=settings.synthetic_calls) if isinstance(source, str) else source
+    )
+    read = read_source(path, settings, audio=audio)
+    rows = read.rows.reset_index(drop=True)
+    rows["channel"] = rows["channel"].where(rows["channel"] > 0, settings.channel or 0)
+    usable = rows.loc[rows["problem"] == "", ["filename", "onset_s", "offset_s", "channel"]]
+
+    def measure() -> list[Measurement]:
+        return measure_calls(usable, read.audio_folder, time_expansion=settings.time_expansion, each_alone=not cache)
+
+    stamps = [_stamp(f"{read.audio_folder}{os.sep}{name}") for name in usable["filename"].unique()]
+    key = digest([str(read.audio_folder), usable.to_numpy().tolist(), stamps, settings.time_expansion])
+    found = cache().json("audio", key, measure) if cache else measure()
+    measured = pd.DataFrame(found, index=usable.index, columns=Measurement._fields)
+    measured = measured.reindex(rows.index).fillna(Measurement()._asdict())
+
+    good = (rows["problem"] == "") & (measured["problem"] == "")
+    rate = measured["rate_hz"].astype(float) * settings.time_expansion
+    table = pd.DataFrame(
+        {
+            "filename": rows["filename"],
+            **{name: measured[name].where(good, rows[name]).astype(float) for name in ("onset_s", "offset_s")},
+            "channel": measured["channel"].astype(int),
+            "duration_s": measured["n_samples"].astype(float) / rate,
+            **rows[["label", "individual"]],
+            "sample_rate_hz": rate.astype(int) if (rate % 1 == 0).all() else rate,
+            **measured[["clipped", "samples_hash", "other_hashes"]],
+            **rows[["low_hz", "high_hz"]].dropna(axis=1, how="all"),
+            **rows.drop(columns=list(COLUMNS)),
+            "problem": rows["problem"].where(rows["problem"] != "", measured["problem"]),
+        }
+    )
+    fields = (table[name].tolist() for name in ("filename", "onset_s", "offset_s", "channel"))
+    table.insert(0, "id", list(map(call_id, *fields)))
+    _skip_repeats(table)
+
+    whole = table.loc[good & rows["onset_s"].isna() & rows["offset_s"].isna(), "duration_s"]
+    if cache and len(whole) > good.sum() / 2 and whole.median() > LONG_CLIP_S and not settings.long_clips:
+        raise CallmapError(
+            f"These files last {whole.median():.0f} s (median), so they look like recordings rather than single calls. "
+            "Find the calls first with `callmap segment RECORDINGS --out calls.csv`, then run on calls.csv. "
+            "If each file really is one call, set long_clips=true."
+        )
+    return CallSet(table, read.audio_folder, settings.time_expansion, read.notes, key)
+
+
+def _skip_repeats(table: pd.DataFrame) -> None:
+    """Keep one row for a call listed twice alike. Under two labels both stay, for the spotter to point out."""
+    calls = table[table["problem"] == ""]
+    repeated = calls.duplicated(["id", "label"])
+    table.loc[calls.index[repeated], "problem"] = "repeated row: an earlier one has the same file, span and label"
+    twins = calls[~repeated & calls[~repeated].duplicated("id", keep=False).reindex(calls.index, fill_value=False)]
+    # Their ids must differ, and must not depend on the order of the rows.
+    suffixes = [hashlib.sha256(label.encode()).hexdigest()[:4] for label in twins["label"]]
+    table.loc[twins.index, "id"] = twins["id"] + "-" + np.array(suffixes, dtype=object)

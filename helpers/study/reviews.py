@@ -1,0 +1,157 @@
+"""reviews.csv: people's label decisions, only ever appended to. docs/study-folder.md describes the format."""
+
+import csv
+import io
+import os
+import re
+import uuid
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from charset_normalizer import from_bytes
+from filelock import FileLock
+
+from helpers.errors import CallmapError
+from helpers.files import escape, unescape
+
+CALL_FIELDS = ("id", "filename", "onset_s", "offset_s", "channel", "samples_hash", "original_label")
+# `action` comes last, so that a row cut off by a crash cannot pass for a whole one.
+FIELDS = (*CALL_FIELDS, "old_label", "decision", "label", "how", "reviewer", "time", "undoes", "action")
+DECISIONS = ("keep", "relabel", "unsure")
+WAYS = ("suggestion", "lasso", "blind", "typed")
+
+
+@dataclass(frozen=True)
+class Reviews:
+    """What reviews.csv means for a study's calls.
+
+    Attributes
+    ----------
+    labels, decisions : (calls,) text; each call's label after review, and its latest decision ("" if none).
+    applied : the decisions in force, oldest first, with the row of their call in `call`.
+    unapplied : decisions that are kept but not used, each with a `reason`.
+    """
+
+    labels: np.ndarray
+    decisions: np.ndarray
+    applied: pd.DataFrame
+    unapplied: pd.DataFrame
+
+
+def _one_line(text: object) -> str:
+    # One row is one line, so that a damaged row can never swallow the next.
+    return re.sub(r"[\r\n]+", " ", str(text))
+
+
+def _open(path: Path) -> tuple[list[str], list[str], str, str]:
+    """Give the file's lines, header, separator and encoding, all of which saving from a spreadsheet can change."""
+    content = path.read_bytes() if path.exists() else b""
+    # Only whole lines decide the encoding: a crash may have cut the last one inside a character.
+    whole = b"".join(line for line in content.splitlines(keepends=True) if re.search(rb"a[0-9a-f]{12}\s*$", line))
+    best = from_bytes(whole, cp_isolation=["utf_8", "cp1252"], threshold=1.0).best()
+    encoding = best.encoding if best and not content.startswith(b"\xef\xbb\xbf") else "utf_8"
+    lines = re.split(r"\r\n?|\n", content.decode(encoding, errors="replace").removeprefix("\ufeff"))
+    if not any(lines):
+        return [], list(FIELDS), ",", "utf_8"
+    separator = max(",;\t", key=lines[0].count)
+    header = [name.strip() for name in next(csv.reader(lines[:1], delimiter=separator))]
+    if missing := [name for name in FIELDS if name not in header]:
+        raise CallmapError(
+            f"The first line of {path} lacks the columns {', '.join(missing)}. Nothing was changed. Restore its header "
+            "and save it as CSV, or move the file away if callmap did not write it."
+        )
+    return lines, header, separator, encoding
+
+
+def append(path: Path, rows: list[dict[str, object]], *, reviewer: str) -> str:
+    """Add rows as one action, safely against other processes and crashes, and return the action's id."""
+    action = "a" + uuid.uuid4().hex[:12]
+    stamp = {"reviewer": reviewer, "time": datetime.now(UTC).isoformat(timespec="seconds"), "action": action}
+    try:
+        with FileLock(path.with_name(".reviews.lock")):
+            lines, header, separator, encoding = _open(path)
+            text = io.StringIO()
+            writer = csv.writer(text, delimiter=separator, lineterminator="\n")
+            if not lines:
+                text.write("" if path.exists() and path.stat().st_size else "\ufeff")  # tells Excel that it is UTF-8
+                writer.writerow(header)
+            elif lines[-1]:
+                text.write("\n")
+            writer.writerows([escape(_one_line((row | stamp).get(name, ""))) for name in header] for row in rows)
+            content = text.getvalue().encode(encoding)
+            with path.open("ab") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+    except (OSError, UnicodeEncodeError) as error:
+        raise CallmapError(
+            f"The decision was not saved: {path} cannot be written ({error}). "
+            "If a spreadsheet has it open, close it; if one has saved it, save it again as CSV UTF-8."
+        ) from None
+    return action
+
+
+def _rows(path: Path) -> list[dict[str, str]]:
+    lines, header, separator, _ = _open(path)
+    cells = (next(csv.reader([line.replace("\0", "")], delimiter=separator)) for line in lines[1:] if line)
+    blank = dict.fromkeys(FIELDS, "")
+    return [blank | dict(zip(header, map(unescape, row), strict=False)) for row in cells if any(row)]
+
+
+def read(path: Path, calls: pd.DataFrame) -> Reviews:
+    """Match the decisions in `path` to `calls`, which has `id`, `filename`, `label` (the source's) and hashes."""
+    labels, decisions = calls["label"].to_numpy(dtype=object, copy=True), np.full(len(calls), "", dtype=object)
+    applied, unapplied = [], []
+    if rows := _rows(path):
+        find = _Finder(calls)
+        undone = {row["undoes"] for row in rows if row["decision"] == "undo" and _is_whole(row)}
+        spelled = {_one_line(label): label for label in set(labels)}
+        for row in rows:
+            if _is_whole(row) and (row["decision"] == "undo" or row["action"] in undone):
+                continue
+            call, reason = find(row) if _is_whole(row) else (-1, "the row is incomplete")
+            if reason:
+                unapplied.append(row | {"reason": reason})
+            else:
+                labels[call], decisions[call] = spelled.get(row["label"], row["label"]), row["decision"]
+                applied.append(row | {"call": call})
+    return Reviews(
+        labels,
+        decisions,
+        pd.DataFrame(applied, columns=[*FIELDS, "call"]),
+        pd.DataFrame(unapplied, columns=[*FIELDS, "reason"]),
+    )
+
+
+def _is_whole(row: dict[str, str]) -> bool:
+    return row["decision"] in (*DECISIONS, "undo") and bool(re.fullmatch(r"a[0-9a-f]{12}", row["action"]))
+
+
+class _Finder:
+    """Finds the call that a decision was about, or the reason why it cannot be applied."""
+
+    def __init__(self, calls: pd.DataFrame) -> None:
+        self.by_id = {call_id: row for row, call_id in enumerate(calls["id"])}
+        self.labels, self.filenames = calls["label"].tolist(), calls["filename"].tolist()
+        self.by_samples = defaultdict(list)
+        # Adding calls can change which channel of a recording is loudest. It is still the same call.
+        for row, hashes in enumerate((calls["samples_hash"] + " " + calls["other_hashes"]).tolist()):
+            for samples_hash in set(hashes.split()):
+                self.by_samples[samples_hash].append(row)
+
+    def __call__(self, decision: dict[str, str]) -> tuple[int, str]:
+        alike = self.by_samples.get(decision["samples_hash"], [])
+        call = self.by_id.get(decision["id"])
+        if call is not None and call not in alike:
+            return -1, "the call's audio has changed"
+        if call is None:
+            if len(alike) != 1:
+                return -1, "several calls have this audio" if alike else "no call matches"
+            call = alike[0]
+        if _one_line(self.labels[call]) != decision["original_label"]:
+            return -1, "the label in the source has changed"
+        return call, ""
