@@ -8,7 +8,7 @@ from helpers.presentation import plots
 from helpers.study.shapes import LatentShapes, latent_shapes
 
 if TYPE_CHECKING:
-    from helpers.study import Study
+    from helpers.study.study import Study
 
 
 def write_shapes(study: "Study", *, iterations: int | None = None) -> LatentShapes:

@@ -18,11 +18,10 @@ from helpers.parallel import log, run_tasks
 from helpers.representation.spectrograms import SPECTROGRAM
 
 if TYPE_CHECKING:
-    from helpers.study import Study
+    from helpers.study.study import Study
     from helpers.study.cache import Cache
 
 MAX_TYPES = 100
-MODEL_VERSION = 1  # raise it whenever the model's results change, so that no cached fit is reused
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,8 @@ def _choose(
 ) -> tuple[dict[str, np.ndarray], list[str]]:
     """Pick each label's calls, and say what that leaves out."""
     frames = np.array([len(study.spectrograms[i]) for i in range(len(codes))])
-    rows, notes = {}, [f"Left out {(codes < 0).sum():,} calls with no label."] if -1 in codes else []
+    rows, sampled = {}, []
+    notes = [f"Left out the calls with no label ({(codes < 0).sum():,})."] if -1 in codes else []
     for code, label in enumerate(names):
         if len(short := np.flatnonzero((codes == code) & (frames < shapes.MIN_FRAMES))):
             calls = study.calls.iloc[short]
@@ -60,11 +60,13 @@ def _choose(
             notes.append(f"Left out {label!r}: a shape needs {shapes.MIN_CALLS} calls, and it has {len(usable)}.")
             continue
         if len(usable) > max_calls:
-            notes.append(f"{label!r}: fitted to a random {max_calls:,} of its {len(usable):,} calls.")
+            sampled.append(f"{label!r} (of {len(usable):,})")
             usable = np.sort(np.random.default_rng(study.settings.seed).choice(usable, max_calls, replace=False))
         if long := (frames[usable] > shapes.MAX_FRAMES).sum():
             notes.append(f"{label!r}: long calls ({long:,}) were thinned to {shapes.MAX_FRAMES} evenly spaced frames.")
         rows[label] = usable
+    if sampled:
+        notes.append(f"Fitted to a random {max_calls:,} calls each: {', '.join(sampled)}.")
     return rows, notes
 
 
@@ -114,13 +116,17 @@ def latent_shapes(
         options = {"callers": callers, "iterations": iterations, "resamples": resamples, "seed": study.settings.seed}
         audio = study.calls[["samples_hash", "sample_rate_hz"]].iloc[chosen].to_numpy().tolist()
         calls = [np.array(study.spectrograms[i]) for i in chosen]
-        key = [MODEL_VERSION, audio, settings, options]
+        key = [audio, settings, options]
         tasks.append((study.cache, key, calls, options | {"progress": len(rows) == 1}))
     log.info("Fitting the shape of %d call %s.", len(rows), "type" if len(rows) == 1 else "types")
     # Chains spend much of their time in Python, where threads would only take turns.
     with nullcontext() if iterations == 0 else joblib.parallel_config(backend="loky"):
         fits, floors = zip(*run_tasks(_fit, tasks, title="Shapes"), strict=True)
 
+    for (label, chosen), fit in zip(rows.items(), fits, strict=True):
+        fewer, more = (set(study.callers[chosen[group]]) - {""} for group in (fit.subgroup, ~fit.subgroup))
+        if fewer and more and not fewer & more:
+            notes.append(f"{label!r} falls into two groups of callers. The smaller is {', '.join(sorted(fewer))}.")
     distances = np.diag(floors)
     for a, b in combinations(range(len(fits)), 2):
         distances[a, b] = distances[b, a] = shapes.shape_distance(fits[a].field, fits[b].field)

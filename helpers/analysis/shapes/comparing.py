@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from helpers.analysis.shapes import sampling
 from helpers.analysis.shapes.fitting import MIN_CALLS, standardise
-from helpers.analysis.shapes.warping import CORE, pack, search, view
+from helpers.analysis.shapes.warping import CORE, Packed, pack, search, view
 from helpers.errors import CallmapError
 
 
@@ -43,11 +44,16 @@ def shape_distance(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def noise_floor(calls: Sequence[np.ndarray], *, seed: int = 0) -> float:
-    """Give the distance in dB between the quick shapes of two random halves of one type's calls."""
+    """Give the distance in dB between the quick shapes of two random halves of a type: the median of five splits."""
     if len(calls) < MIN_CALLS:
         raise CallmapError(f"Two halves need at least {MIN_CALLS} calls, and there are {len(calls)}. Add more calls.")
-    rng, fields = np.random.default_rng(seed), []
-    for half in np.array_split(rng.permutation(len(calls)), 2):
-        packed, _, scale, n_knots = standardise([calls[i] for i in half])
-        fields.append(scale * sampling.mean_field(packed, sampling.start(packed, n_knots, rng), n_knots))
-    return shape_distance(*fields)
+    rng = np.random.default_rng(seed)
+    packed, _, scale, n_knots = standardise(calls)
+
+    def field(rows: np.ndarray) -> np.ndarray:
+        half = Packed(packed.frames, packed.spans[rows])
+        return scale * sampling.mean_field(half, sampling.start(half, n_knots, rng), n_knots)
+
+    splits = [np.array_split(rng.permutation(len(calls)), 2) for _ in range(5)]
+    with threadpool_limits(1, user_api="blas"):
+        return float(np.median([shape_distance(field(one), field(other)) for one, other in splits]))

@@ -13,7 +13,7 @@ from helpers.presentation.plots import style
 from helpers.presentation.plots.calls import _frequency_ticks
 
 if TYPE_CHECKING:
-    from helpers.study import Study
+    from helpers.study.study import Study
     from helpers.study.shapes import LatentShapes
 
 WARNING = "#b00020"
