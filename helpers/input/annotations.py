@@ -18,14 +18,16 @@ _AUDACITY_BOUNDS = re.compile(rf"\\ *\t *({_NUMBER}) *\t *({_NUMBER})")
 # Praat itself reads only the strings and free-standing numbers, which makes the long and short forms one format.
 _PRAAT_TOKEN = re.compile(rf'"((?:[^"]|"")*)"|(?<![^\s=])({_NUMBER})(?!\S)|!.*')
 _TOOL_SUFFIX = re.compile(
-    r"(\.table\.\d+|\.birdnet\.selection\.table|[._ -](selections|audacity|raven|labels?|annotations?))+$", re.I
+    r"(\.table\.\d+|\.birdnet\.selection\.table|[._ -](selections|audacity|raven|labels?|annotations?))$", re.I
 )
 
 
-def recording_name(path: Path) -> str:
-    """Strip the suffixes that annotation tools add, leaving the name of the recording, with or without extension."""
-    stem = path.name[: -len(".not.mat")] if path.name.casefold().endswith(".not.mat") else path.stem
-    return _TOOL_SUFFIX.sub("", stem) or stem
+def recording_names(path: Path) -> list[str]:
+    """List what an annotation file's recording may be called, stripping one suffix of annotation tools at a time."""
+    names = [path.name[: -len(".not.mat")] if path.name.casefold().endswith(".not.mat") else path.stem]
+    while (shorter := _TOOL_SUFFIX.sub("", names[-1])) not in ("", names[-1]):
+        names.append(shorter)
+    return names
 
 
 def parse(path: Path, settings: Settings) -> pd.DataFrame | None:
@@ -39,7 +41,7 @@ def parse(path: Path, settings: Settings) -> pd.DataFrame | None:
         return _notmat(path)
     if head.startswith(b"PK\x03\x04"):
         return tables.workbook_table(path, settings)
-    if b"\0\0\0" in head or head.startswith((b"%PDF", b"\xff\xd8\xff")):
+    if re.search(rb"[\x01-\x08]|\0\0\0", head) and not head.startswith((b"\xff\xfe", b"\xfe\xff")):  # not text
         return None
     text = tables.read_text(path, settings.encoding)
     if re.match(r'\s*File type\s*=\s*"ooTextFile[^"]*"\s+(Object class\s*=\s*)?"TextGrid"', text):

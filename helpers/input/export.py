@@ -20,7 +20,7 @@ def export_annotations(
     Parameters
     ----------
     table
-        `study.table()`, or the calls found by `segment`.
+        `study.table()`, or some of its rows.
     column
         What to show as each call's annotation: `label` (as reviewed), `cluster`, `suggested_label` or any other.
     """
@@ -69,10 +69,10 @@ def _raven(calls: list[dict]) -> str:
         "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\tAnnotation\tIndividual"
     ]
     for number, call in enumerate(calls, start=1):
-        low, high = _bounds(call) or (0, call.get("sample_rate_hz", 0) / 2)
+        low, high = _bounds(call) or (0, call["sample_rate_hz"] / 2)
         times = f"{call['onset_s']:.9f}\t{call['offset_s']:.9f}"
-        words = f"{_cell(call['text'])}\t{_cell(' '.join(call.get('individual', '').split()))}"
-        lines.append(f"{number}\tSpectrogram 1\t{call.get('channel') or 1}\t{times}\t{low:.1f}\t{high:.1f}\t{words}")
+        words = f"{_cell(call['text'])}\t{_cell(' '.join(call['individual'].split()))}"
+        lines.append(f"{number}\tSpectrogram 1\t{call['channel']}\t{times}\t{low:.1f}\t{high:.1f}\t{words}")
     return "\n".join(lines) + "\n"
 
 

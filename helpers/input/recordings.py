@@ -1,6 +1,7 @@
 """Finding the recordings in a folder, and the one that a typed name means."""
 
 import os
+import posixpath
 import re
 import unicodedata
 from collections import defaultdict
@@ -11,7 +12,7 @@ from typing import NamedTuple
 
 from helpers.errors import CallmapError
 from helpers.files import LEDGER
-from helpers.input.tables import listed
+from helpers.input.tables import counted, listed
 from helpers.settings import MAX_CALLS
 
 _AUDIO = re.compile(
@@ -25,13 +26,18 @@ _ABSOLUTE = re.compile(r"/|[a-zA-Z]:/")
 _STUDY_FILES = {"settings.toml", "calls.csv", "skipped.csv", "reviews.csv", "scores.json", "report.html", "cache"}
 
 
+def is_audio_name(name: str) -> bool:
+    """Tell whether a name ends like an audio file's."""
+    return bool(_AUDIO.search(name))
+
+
 def _fold(name: str) -> str:
     # macOS stores accents apart from their letters.
     return unicodedata.normalize("NFC", name).casefold()
 
 
 def _is_audio(entry: os.DirEntry) -> bool:
-    if _AUDIO.search(entry.name):
+    if is_audio_name(entry.name):
         return True
     try:
         with Path(entry).open("rb") as file:
@@ -122,6 +128,8 @@ class AudioFolder:
         """Find what a typed name means. `near` is the relative folder of the annotation file that it came from."""
         typed = re.sub(r"(?<![^/])\./|(?<=/)/", "", typed.replace("\\", "/"))
         absolute = bool(_ABSOLUTE.match(typed))
+        if near and typed.startswith("../"):
+            typed, near = posixpath.normpath(f"{near}/{typed}"), ""
         if absolute or typed.startswith("../"):
             if prefer_inside and absolute and (inside := self._search(typed, near, absolute)).files:
                 return inside
@@ -150,7 +158,13 @@ class AudioFolder:
             ranked[exact, len(its_folder) * absolute, its_name == name, same_case].append(file)
         if not ranked:
             return Match([], elsewhere=namesakes[0] if namesakes else "")
-        return Match(ranked[max(ranked)], exact=max(ranked)[0])
+        files = ranked[max(ranked)]
+        return Match(files, exact=max(ranked)[0] or not (folder or "/" in files[0]))
+
+
+def _origin(typed: str, near: str) -> str:
+    """Name the folder that a file is said to be in, or else the one that its annotations are in."""
+    return _fold(typed.replace("\\", "/").rpartition("/")[0] or near).rpartition("/")[2]
 
 
 def locate(
@@ -167,22 +181,21 @@ def locate(
             break
     _, folder, matches = max(tried, key=lambda attempt: attempt[0])
 
-    origins = defaultdict(set)
-    for (typed, _), match in matches.items():
+    claims = defaultdict(set)
+    for (typed, near), match in matches.items():
         if len(match.files) > 1:
             raise CallmapError(
                 f"{typed!r} could be any of {listed(match.files)} in {folder.root}. Write the folder and extension in "
                 "the table, choose one folder with --audio, or name the file with recording=NAME."
             )
-        if match.files and not match.exact and _ABSOLUTE.match(path := _fold(typed).replace("\\", "/")):
-            origins[match.files[0]].add(path.rpartition("/")[0])
+        if match.files and (origin := _origin(typed, near)):
+            claims[match.files[0]].add(origin)
     found, converted = {}, []
     for (typed, near), match in matches.items():
         file, problem = typed, "file not found" if typed else "the row names no file"
-        if match.files and not match.exact and len(origins.get(match.files[0], ())) > 1:
-            problem = (
-                f"files of this name from several folders are listed, and {match.files[0]} can be only one of them"
-            )
+        contested = match.files and len(claims.get(match.files[0], ())) > 1
+        if contested and _origin(typed, near) not in ("", _origin(match.files[0], "")):
+            problem = f"files of this name come from several folders, and {match.files[0]} can be only one of them"
         elif match.files:
             file, problem = match.files[0], ""
             if (extension := _AUDIO.search(typed)) and not _fold(file).endswith(_fold(extension[0])):
@@ -191,5 +204,5 @@ def locate(
             problem += f"; {match.elsewhere} is in another folder, so give that folder as --audio if it is the one"
         found[typed, near] = file, problem
     if converted:
-        notes.append(f"{len(converted):,} recordings were found with another extension, such as {converted[0]}.")
+        notes.append(f"Found with another extension: {counted(len(converted), 'recording')}, such as {converted[0]}.")
     return folder, found

@@ -20,11 +20,10 @@ from helpers.settings import MAX_RATE_HZ, MIN_RATE_HZ
 ULTRASONIC_RATE_HZ = 100_000
 N_BANDS = 16
 BLOCK_SAMPLES = 2**19
-STRETCH_TILES = 120
+STRETCH_TILES = 120  # the noise is measured in tiles, of which a noise window has TILES_PER_WINDOW
 TILES_PER_WINDOW = 20
-NOISE_QUANTILE = 0.25
 EDGE_DB = 3.0  # a call's edges are traced this far below the threshold
-ECHO_FRAMES = 50
+NEARBY_FRAMES = 125
 
 
 class SegmentOptions(BaseModel):
@@ -33,7 +32,7 @@ class SegmentOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     threshold_db: float = Field(12.0, gt=EDGE_DB, le=100, description="how far a call must rise above the noise")
-    drop_db: float = Field(25.0, gt=0, description="a call ends once it is this far below the loudest sound nearby")
+    peak_share: float = Field(0.25, ge=0, lt=1, description="a call ends below this share of the highest level nearby")
     min_gap_s: float | None = Field(None, ge=0, le=10, description="sounds closer than this are one call")
     min_duration_s: float | None = Field(None, ge=0, description="shorter sounds are left out")
     noise_window_s: float = Field(5.0, ge=0.5, le=120, description="a sound that lasts longer counts as noise")
@@ -92,8 +91,9 @@ class _Search:
         bands = np.array_split(bins, max(1, min(N_BANDS, len(bins) // 4)))
         self.band_starts, self.last_bin = [band[0] for band in bands], bins[-1]
         self.tile = max(4, round(options.noise_window_s / TILES_PER_WINDOW / self.hop_s))
-        self.min_gap_s = 2.5 * self.hop_s if options.min_gap_s is None else options.min_gap_s
-        self.min_duration_s = 6 * self.hop_s if options.min_duration_s is None else options.min_duration_s
+        self.min_gap_s = max(0.005, 2.5 * self.hop_s) if options.min_gap_s is None else options.min_gap_s
+        briefest_s = max(0.002 if rate > ULTRASONIC_RATE_HZ else 0.015, 4.5 * self.hop_s)
+        self.min_duration_s = briefest_s if options.min_duration_s is None else options.min_duration_s
 
     def _power(self) -> Iterator[np.ndarray]:
         """Yield (frames, channels, bands) of power, block by block. Frame i is centred on sample (i + 1) * hop."""
@@ -118,23 +118,22 @@ class _Search:
         power = ndimage.convolve1d(power, np.array([0.25, 0.5, 0.25]), axis=0) + 1e-11
         tile = min(self.tile, len(power))
         tiles = power[: len(power) // tile * tile].reshape(-1, tile, *power.shape[1:])
-        rank = int(NOISE_QUANTILE * tile)
-        quiet = np.partition(tiles, rank, axis=1)[:, rank]
+        ranks = [tile // 4, tile * 9 // 10]
+        quantiles = np.sort(tiles, axis=1)[:, ranks]
         # An opening follows drifts and steps in the noise, but passes under whatever is shorter than its window.
-        noise = ndimage.maximum_filter1d(
-            ndimage.minimum_filter1d(quiet, TILES_PER_WINDOW + 1, axis=0), TILES_PER_WINDOW + 3, axis=0
-        )
+        lowest = ndimage.minimum_filter1d(quantiles, TILES_PER_WINDOW + 1, axis=0)
+        quiet, loud = ndimage.maximum_filter1d(lowest, TILES_PER_WINDOW + 3, axis=0).swapaxes(0, 1)
+        # Hiss has its 90th percentile at twice its 25th. Wind and whine flutter more, and so need more headroom.
+        noise = np.clip(loud / 2, quiet, 8 * quiet)
         noise = noise[np.minimum(np.arange(len(power)) // tile, len(noise) - 1)]
         levels = 10 * np.log10((power / noise).max(axis=2))
-        nearby = ndimage.maximum_filter1d(levels.max(axis=1), 2 * ECHO_FRAMES + 1)
-        return levels, np.maximum(self.options.threshold_db - EDGE_DB, nearby - self.options.drop_db)
+        nearby = ndimage.maximum_filter1d(levels.max(axis=1), 2 * NEARBY_FRAMES + 1)
+        return levels, np.maximum(self.options.threshold_db - EDGE_DB, nearby * self.options.peak_share)
 
     def stretches(self) -> Iterator[_Stretch]:
         """Yield the levels in order. Each stretch is judged with enough on both sides that the joins do not show."""
-        margin, length = (
-            (TILES_PER_WINDOW + 3) * self.tile + ECHO_FRAMES // self.tile * self.tile,
-            STRETCH_TILES * self.tile,
-        )
+        margin = (TILES_PER_WINDOW + 3 + NEARBY_FRAMES // self.tile) * self.tile
+        length = max(STRETCH_TILES * self.tile, margin)
         held: list[np.ndarray] = []
         first = lead = 0
         for block in self._power():
@@ -148,16 +147,16 @@ class _Search:
             levels, limit = self._levels(np.concatenate(held))
             yield _Stretch(first, levels[lead:], limit[lead:])
 
-    def calls(self, stretches: Any) -> pd.DataFrame:
+    def calls(self, stretches: Iterator[_Stretch]) -> pd.DataFrame:
         """Join the frames above the limit into calls, and keep those that are long and loud enough."""
-        kept: list[tuple[int, int, np.ndarray]] = []
+        kept: list[tuple[int, int, list[float]]] = []
         start = stop = 0
         peaks = None
 
         def close() -> None:
             long_enough = (stop - start) * self.hop_s >= self.min_duration_s
             if peaks is not None and long_enough and peaks.max() >= self.options.threshold_db:
-                kept.append((start, stop, peaks))
+                kept.append((start, stop, peaks.tolist()))
 
         for first, levels, limit in stretches:
             for on, off in np.flatnonzero(np.diff(levels.max(axis=1) > limit, prepend=False, append=False)).reshape(

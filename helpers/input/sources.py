@@ -11,8 +11,8 @@ import pandas as pd
 
 from helpers.errors import CallmapError
 from helpers.input import annotations, tables
-from helpers.input.recordings import AudioFolder, locate, walk
-from helpers.input.tables import COLUMNS, RESERVED, listed
+from helpers.input.recordings import AudioFolder, is_audio_name, locate, walk
+from helpers.input.tables import COLUMNS, RESERVED, counted, listed
 from helpers.settings import MAX_CALLS, Settings
 
 __all__ = ["COLUMNS", "RESERVED", "Source", "case_twins", "read_source"]
@@ -48,25 +48,24 @@ def read_source(path: Path, settings: Settings, *, audio: Path | None = None) ->
         raise CallmapError(f"--audio {audio} is not a folder. Give the folder, and name one file with recording=NAME.")
     path, notes = path.absolute(), list[str]()
     home = AudioFolder((path if path.is_dir() else path.parent).resolve())
+    per_recording, reading = _recordings_table(settings, [home.root, audio or home.root], notes)
     if path.is_dir():
         home.files, others = walk(home.root)
-        lists = _lists_in(home.root, others, settings, notes)
+        lists = _lists_in(home, others, reading, notes, audio)
     else:
-        lists = {path.name: annotations.read_calls(path, settings, notes)}
+        lists = {path.name: annotations.read_calls(path, reading, notes)}
 
     if lists:
         rows, folder = _pair(lists, home, audio, settings, notes)
         if path.is_dir() and (unused := sorted(set(folder.files) - set(rows["filename"]))):
-            notes.append(
-                f"{len(unused):,} audio files have no call listed, and are not used: {listed(unused, most=3)}."
-            )
+            notes.append(f"No call is listed in {counted(len(unused), 'audio file')}: {listed(unused, most=3)}.")
     else:
         if audio and audio.resolve() != home.root:
             raise CallmapError(f"{path} holds no call table or annotations, so --audio has no use. Leave it out.")
         rows, folder = _clips(home)
     rows = rows.fillna({name: "" for name in rows if name not in ("onset_s", "offset_s", "low_hz", "high_hz")})
     rows = rows.astype({name: str for name in rows if rows[name].dtype == object})
-    _describe(rows, folder.root, home.root, settings, notes, clips=not lists)
+    _describe(rows, folder.root, per_recording, settings, notes, clips=not lists)
     return Source(rows, folder.root, list(dict.fromkeys(notes)))
 
 
@@ -75,10 +74,13 @@ def _setting_file(name: str, *folders: Path) -> Path:
     return next((path for base in (Path(), *folders) if (path := base / name).is_file()), Path(name))
 
 
-def _lists_in(root: Path, files: list[str], settings: Settings, notes: list[str]) -> dict[str, pd.DataFrame]:
+def _lists_in(
+    home: AudioFolder, files: list[str], settings: Settings, notes: list[str], audio: Path | None
+) -> dict[str, pd.DataFrame]:
     """Read a folder's one call table, else its annotation files. Empty for a folder of clips."""
+    root, folders = home.root, _audio_folders(home, audio)
     spoken_for = {
-        _setting_file(name, root).resolve() for name in (settings.recordings_table, settings.features_file) if name
+        _setting_file(name or "", root).resolve() for name in (settings.recordings_table, settings.features_file)
     }
     call_tables, marks, ignored = {}, {}, []
     for name in files:
@@ -92,16 +94,26 @@ def _lists_in(root: Path, files: list[str], settings: Settings, notes: list[str]
             table = None
         if table is None:
             ignored.append(name)
-        elif tables.is_raven(table) or not tables.names_files(table, settings):
+            continue
+        # Notes can have a line that looks like a header, so the cells must bear it out.
+        typed = [cell for column in tables.candidates(table, "filename", settings) for cell in table[column][:1000]]
+        if tables.is_raven(table) or (not typed and _has_spans(table, settings)):
             marks[name] = table
-        else:
+        elif any(is_audio_name(cell) or _is_in(cell, folders) for cell in typed):
             call_tables[name] = table
+        else:
+            ignored.append(name)
+    if marks and (untimed := [name for name, table in call_tables.items() if not _has_spans(table, settings)]):
+        raise CallmapError(
+            f"{root} holds annotations, and also {untimed[0]!r}, which lists files without times. If that describes "
+            f"the recordings, set recordings_table={untimed[0]}. If it lists the calls, give it as the source."
+        )
     if len(call_tables) > 1:
         raise CallmapError(
             f"{root} holds several call tables: {listed(call_tables)}. Give the one you mean as the source."
         )
     if call_tables:
-        unused = f", not from the {len(marks):,} annotation files" if marks else ""
+        unused = f", not from the {counted(len(marks), 'annotation file')}" if marks else ""
         notes.append(f"The calls come from the table {listed(call_tables)}{unused}.")
     if ignored:
         notes.append(f"Ignored, as neither audio, call table nor annotations: {listed(ignored, most=3)}.")
@@ -109,6 +121,15 @@ def _lists_in(root: Path, files: list[str], settings: Settings, notes: list[str]
         name: tables.calls_of_table(table, root / name, settings, notes)
         for name, table in (call_tables or marks).items()
     }
+
+
+def _has_spans(table: pd.DataFrame, settings: Settings) -> bool:
+    onset, offset, duration = (tables.candidates(table, role, settings) for role in ("onset", "offset", "duration"))
+    return bool(onset and (offset or duration))
+
+
+def _is_in(name: str, folders: list[AudioFolder]) -> bool:
+    return any(folder.match(name).files for folder in folders)
 
 
 def _clips(home: AudioFolder) -> tuple[pd.DataFrame, AudioFolder]:
@@ -138,14 +159,15 @@ def _pair(
     lists = {name: rows for name, rows in lists.items() if len(rows)}
     if (count := sum(map(len, lists.values()))) > MAX_CALLS:
         raise CallmapError(f"The source lists {count:,} calls, and the limit is {MAX_CALLS:,}. Split it.")
+    folders = _audio_folders(home, audio)
     keys: list[tuple[str, str]] = []
     for name, rows in lists.items():
-        typed = (
-            rows["filename"].tolist() if "filename" in rows else [annotations.recording_name(Path(name))] * len(rows)
-        )
-        if "filename" not in rows and rows["onset_s"].isna().all() and not any(rows["problem"]):
-            raise CallmapError(f"{name} names no audio files. Name their column with filename_column=NAME.")
-        keys += [(file, name.rpartition("/")[0]) for file in typed]
+        near = name.rpartition("/")[0]
+        if "filename" in rows:
+            keys += [(typed, near) for typed in rows["filename"].tolist()]
+        else:
+            stems = annotations.recording_names(Path(name))
+            keys += [(next((stem for stem in stems if _is_in(stem, folders)), stems[-1]), near)] * len(rows)
     if settings.recording:
         if len(lists) > 1 or len(set(keys)) > 1:
             raise CallmapError(
@@ -156,7 +178,6 @@ def _pair(
         here = given.is_file() and not ((audio or home.root) / settings.recording).is_file()
         keys = [(str(given.absolute()) if here else settings.recording, "")] * len(keys)
 
-    folders = _audio_folders(home, audio)
     folder, found = locate(keys, folders, notes)
     rows = pd.concat(lists.values(), ignore_index=True)
     rows["filename"] = [found[key][0] for key in keys]
@@ -165,7 +186,8 @@ def _pair(
         typed_name, problem = next(iter(found.values()))
         raise CallmapError(
             f"None of the recordings for {listed(lists, most=3)} is in {' or '.join(str(f.root) for f in folders)} "
-            f"({typed_name!r}: {problem}). Give their folder with --audio, or name a single one with recording=NAME."
+            f"({typed_name!r}: {problem}). Give their folder with --audio, or name a single one with recording=NAME. "
+            "If the file does not list calls, move it away."
         )
     points = (rows["onset_s"] == rows["offset_s"]) & (rows["problem"] == "")
     rows.loc[points, "problem"] = "the onset equals the offset: this marks a point, not a call"
@@ -190,30 +212,42 @@ def _from_pattern(files: list[str], pattern: str, notes: list[str]) -> dict[str,
             "{individual} and {label} in their places and * for any other text, as in '{individual}_*'."
         )
     if misfits := [file for file, match in zip(files, matches, strict=True) if not match]:
-        notes.append(f"{len(misfits):,} file names do not fit name_pattern: {listed(misfits, most=3)}.")
+        notes.append(f"name_pattern does not fit {counted(len(misfits), 'file name')}: {listed(misfits, most=3)}.")
     return {name: [(match and match[name]) or "" for match in matches] for name in compiled.groupindex}
 
 
-def _from_table(files: list[str], path: Path, root: Path, settings: Settings, notes: list[str]) -> dict[str, list[str]]:
-    """Read what a table with one row per recording says of each file."""
-    neutral = Settings(encoding=settings.encoding)
-    table = annotations.parse(path, neutral) if path.is_file() else None
-    column = None if table is None else tables.find_column(table, "filename", path, neutral, notes)
-    if table is None or column is None:
+def _recordings_table(
+    settings: Settings, folders: list[Path], notes: list[str]
+) -> tuple[pd.DataFrame | None, Settings]:
+    """Read the table with one row per recording, and return the settings that are left for reading the calls."""
+    if not settings.recordings_table:
+        return None, settings
+    path, own = _setting_file(settings.recordings_table, *folders), Settings(encoding=settings.encoding)
+    table = annotations.parse(path, own) if path.is_file() else None
+    if table is None or not tables.candidates(table, "filename", own):
         raise CallmapError(f"recordings_table={str(path)!r} is not a table with a 'filename' column. Check the path.")
-    chosen = {f"{role}_column": getattr(settings, f"{role}_column") for role in _ROLES}
-    chosen = {key: name for key, name in chosen.items() if name and tables.plain(name) in map(tables.plain, table)}
-    roles = {tables.find_column(table, role, path, neutral.model_copy(update=chosen), notes): role for role in _ROLES}
-    _, found = locate(((name, "") for name in table[column]), [AudioFolder(root, files)], [])
+    named = {f"{role}_column": getattr(settings, f"{role}_column") for role in _ROLES}
+    named = {key: name for key, name in named.items() if name and tables.plain(name) in map(tables.plain, table)}
+    own = own.model_copy(update=named)
+    roles = {
+        name: role for role in ("filename", *_ROLES) if (name := tables.find_column(table, role, path, own, notes))
+    }
+    names = {name: roles.get(name) or tables.own_name(name, [], notes) for name in table if name}
+    return table[list(names)].rename(columns=names), settings.model_copy(update=dict.fromkeys(named))
+
+
+def _from_table(files: list[str], table: pd.DataFrame, root: Path, notes: list[str]) -> dict[str, list[str]]:
+    """Look up what the recordings table says of each file."""
+    _, found = locate(((name, "") for name in table["filename"]), [AudioFolder(root, files)], [])
     described: dict[str, list[str]] = {}
-    names = [name for name in table if name not in ("", column)]
-    for typed, *cells in table[[column, *names]].to_numpy().tolist():
+    names = [name for name in table if name != "filename"]
+    for typed, *cells in table[["filename", *names]].to_numpy().tolist():
         if described.setdefault(found[typed, ""][0], cells) != cells:
-            raise CallmapError(f"{path} has rows for {typed!r} that disagree. Keep one row per recording.")
+            raise CallmapError(f"The recordings_table has rows for {typed!r} that disagree. Keep one per recording.")
     if absent := [file for file in files if file not in described]:
-        notes.append(f"{len(absent):,} recordings are not in {path.name}: {listed(absent, most=3)}.")
+        notes.append(f"The recordings_table lacks {counted(len(absent), 'recording')}: {listed(absent, most=3)}.")
     blank = [""] * len(names)
-    return {roles.get(name, name): [described.get(file, blank)[i] for file in files] for i, name in enumerate(names)}
+    return {name: [described.get(file, blank)[place] for file in files] for place, name in enumerate(names)}
 
 
 def _from_folders(files: list[str], settings: Settings, notes: list[str], *, guess: bool) -> dict[str, list[str]]:
@@ -238,15 +272,22 @@ def _from_folders(files: list[str], settings: Settings, notes: list[str], *, gue
     return {role: names(level) for role, level in levels.items() if level}
 
 
-def _describe(rows: pd.DataFrame, root: Path, home: Path, settings: Settings, notes: list[str], *, clips: bool) -> None:
+def _describe(
+    rows: pd.DataFrame,
+    root: Path,
+    per_recording: pd.DataFrame | None,
+    settings: Settings,
+    notes: list[str],
+    *,
+    clips: bool,
+) -> None:
     """Fill in labels and callers from the recordings' names, folders or table; then scope and count them."""
     codes, files = (part.tolist() for part in pd.factorize(rows["filename"]))
     given = []
     if settings.name_pattern:
         given.append(("name_pattern", _from_pattern(files, settings.name_pattern, notes)))
-    if settings.recordings_table:
-        path = _setting_file(settings.recordings_table, home, root)
-        given.append(("recordings_table", _from_table(files, path, root, settings, notes)))
+    if per_recording is not None:
+        given.append(("recordings_table", _from_table(files, per_recording, root, notes)))
     guess = clips and not any("label" in fields for _, fields in given)
     if guess or settings.label_folder or settings.individual_folder:
         given.append(("the folder", _from_folders(files, settings, notes, guess=guess)))
@@ -265,7 +306,7 @@ def _describe(rows: pd.DataFrame, root: Path, home: Path, settings: Settings, no
                 offered = known(fields.pop(role))[codes]
                 if differ := int(((values != "") & (offered != "") & (values != offered)).sum()):
                     notes.append(
-                        f"{differ:,} calls keep their own {role}, though {origin} gives another. "
+                        f"Their own {role} is kept for {counted(differ, 'call')}, though {origin} gives another. "
                         f"To use that one, set {role}_column=none."
                     )
                 values = np.where(values == "", offered, values)
@@ -286,7 +327,7 @@ def _describe(rows: pd.DataFrame, root: Path, home: Path, settings: Settings, no
         ]
     for role, word in (("label", "label"), ("individual", "caller")):
         if count := int((rows[role] == "").sum()):
-            notes.append(f"{count:,} of {len(rows):,} calls have no {word}.")
+            notes.append(f"No {word} for {count:,} of {counted(len(rows), 'call')}.")
         if twins := case_twins(rows[role].unique()):
             notes.append(f"These {word}s differ only by case, and are kept apart: {listed(twins, most=8)}.")
 

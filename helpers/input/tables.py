@@ -77,11 +77,11 @@ def read_text(path: Path, encoding: str | None) -> str:
     """Decode a file: as `encoding` if given, else as UTF-8, UTF-16 or Windows-1252."""
     from charset_normalizer import from_bytes
 
-    candidates = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    best = from_bytes(path.read_bytes(), cp_isolation=candidates, threshold=1.0).best()
+    encodings = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
+    best = from_bytes(path.read_bytes(), cp_isolation=encodings, threshold=1.0).best()
     if best is None:
         raise CallmapError(
-            f"{path} is not text in {' or '.join(candidates)}. Save it as UTF-8, or name its encoding, "
+            f"{path} is not text in {' or '.join(encodings)}. Save it as UTF-8, or name its encoding, "
             "as in encoding=shift_jis."
         )
     return str(best).removeprefix("\ufeff")
@@ -221,10 +221,10 @@ def is_raven(table: pd.DataFrame) -> bool:
     return "begintimes" in map(plain, table)
 
 
-def names_files(table: pd.DataFrame, settings: Settings) -> bool:
-    """Tell whether a table has a column of audio files."""
-    pattern = "|".join([*_SYNONYMS["filename"], plain(settings.filename_column or "filename")])
-    return any(name and re.fullmatch(pattern, plain(name)) for name in table)
+def candidates(table: pd.DataFrame, role: str, settings: Settings) -> list[str]:
+    """List the columns that could play a role."""
+    pattern = "|".join([*_SYNONYMS[role], plain(getattr(settings, f"{role}_column", None) or role)])
+    return [name for name in table if name and re.fullmatch(pattern, plain(name))]
 
 
 def _decimal_marks(cells: Iterable[str]) -> set[str]:
@@ -311,8 +311,10 @@ def calls_of_table(table: pd.DataFrame, path: Path, settings: Settings, notes: l
                 "ambiguous; write seconds without a thousands separator, or h:mm:ss.fff"
             )
     if unreadable := int((np.isinf(values["low"]) | np.isinf(values["high"])).sum()):
-        notes.append(f"{unreadable:,} rows of {path.name} have a frequency bound that is unreadable, and is not used.")
+        notes.append(f"Unreadable frequency bounds are not used: {counted(unreadable, 'row')} of {path.name}.")
     values = {role: np.where(np.isinf(numbers), np.nan, numbers) for role, numbers in values.items()}
+    if raven and (values["low"] == 0).all() and len(set(values["high"])) == 1:
+        values["low"][:] = values["high"][:] = np.nan  # full-height selections say nothing about the band
     onset = values["onset"]
     offset = np.round(onset + values["duration"], 9) if named.get("duration") else values["offset"]
     if named["shift"]:
