@@ -1,0 +1,173 @@
+"""Starting Voila for a dashboard and JupyterLab for the course: on loopback, behind a token, on this interpreter."""
+
+import json
+import logging
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import webbrowser
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from helpers import files
+from helpers.errors import CallmapError
+from helpers.parallel import log
+from helpers.study.folder import SETTINGS
+from helpers.study.study import Study
+
+HOST = "127.0.0.1"
+COURSE_COPY = "callmap-course"
+# Voila's own page fetches an icon font from a CDN. The dashboards use no icons, and must work offline.
+OFFLINE_TEMPLATE = """{% extends "voila/templates/lab/index.html.j2" %}
+{% block notebook_css %}{{ super() | replace("https://cdn.jsdelivr.net/", "data:text/css,") }}{% endblock %}
+"""
+
+
+def _free_port(port: int | None) -> int:
+    try:
+        with socket.create_server((HOST, port or 0)) as probe:
+            return probe.getsockname()[1]
+    except (OSError, OverflowError):
+        raise CallmapError(
+            f"Port {port} is in use or not allowed. Choose another with --port, or leave it out to get a free one."
+        ) from None
+
+
+@contextmanager
+def _private_folder(*kernel_options: str) -> Iterator[Path]:
+    """Yield a scratch folder that Jupyter searches first, so that `python3` is this interpreter."""
+    kernel = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", *kernel_options]
+    with tempfile.TemporaryDirectory(prefix="callmap-", ignore_cleanup_errors=True) as scratch:
+        for name, text in {
+            "kernels/python3/kernel.json": json.dumps(
+                {"argv": kernel, "display_name": "Python 3 (callmap)", "language": "python"}
+            ),
+            "voila/templates/callmap/conf.json": json.dumps({"base_template": "lab"}),
+            "voila/templates/callmap/index.html.j2": OFFLINE_TEMPLATE,
+        }.items():
+            Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(scratch, name).write_text(text, encoding="utf-8")
+        os.environ["JUPYTER_PATH"] = os.pathsep.join(filter(None, [scratch, os.environ.get("JUPYTER_PATH")]))
+        yield Path(scratch)
+
+
+def _announce(address: str, scratch: Path, browser: bool) -> None:
+    log.info("Open this address in a browser, and press Ctrl-C here when you have finished:\n%s", address)
+    if browser:
+        # Through a private file, because every user of a computer can read a browser's command line.
+        page = scratch / "open.html"
+        page.write_text(f'<meta http-equiv="refresh" content="0;url={address}">', encoding="utf-8")
+        threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
+
+
+def _example() -> Path:
+    study = Study()
+    if not (study.folder / SETTINGS).is_file():
+        log.info("Making the synthetic example in %s. This happens once.", study.folder)
+        study.save()
+    return study.folder
+
+
+def serve(
+    page: Literal["explorer", "review", "new_species"], study: Path | None, *, port: int | None, browser: bool
+) -> None:
+    """Serve one dashboard until Ctrl-C. The explorer and the review open the saved `study`, or else the example."""
+    from traitlets.config import Config
+    from voila.app import Voila
+
+    port, token = _free_port(port), secrets.token_hex(24)
+    if page != "new_species":
+        folder = (study or _example()).expanduser().resolve()
+        os.environ["CALLMAP_STUDY"] = str(folder)
+        if not (folder / SETTINGS).is_file():
+            log.info("There is no finished study in %s yet. The page says how to make one.", folder)
+
+    class Server(Voila):
+        def launch_browser(self) -> None:  # Voila calls this once it is listening
+            _announce(f"http://{HOST}:{port}/?token={token}", scratch, browser)
+
+    # The kernel works in the user's folder, where a helpers.py of their own must not hide this package.
+    with _private_folder("--IPKernelApp.ignore_cwd=True") as scratch:
+        options = {
+            "notebook_path": str(shutil.copy(files.bundled("notebooks") / "dashboards" / f"{page}.ipynb", scratch)),
+            "config_file_paths": [],
+            "connection_dir_root": str(scratch),
+            "cookie_secret": secrets.token_bytes(32),
+            "tornado_settings": {"allow_remote_access": False},
+        }
+        config = {
+            "VoilaConfiguration": {"template": "callmap", "file_allowlist": [], "allow_template_override": "NO"},
+            "MappingKernelManager": {"root_dir": str(Path.cwd())},
+        }
+        server = Server(ip=HOST, port=port, port_retries=0, token=token, config=Config(config), **options)
+        server.open_browser, server.log_level = True, logging.ERROR
+        server.initialize([])
+        server.start()
+
+
+def copy_course(directory: Path) -> list[Path]:
+    """Copy the course into a folder without replacing anything. Returns the files there that differ from ours."""
+    course, kept = files.bundled("notebooks"), []
+    for source in sorted([*course.glob("*.ipynb"), *course.glob("dashboards/*.ipynb"), course / "study.toml"]):
+        target = directory / source.relative_to(course)
+        if not target.exists():
+            with files.atomic(target) as scratch:
+                scratch.write_bytes(source.read_bytes())
+        elif not target.is_file() or target.read_bytes() != source.read_bytes():
+            kept.append(target.relative_to(directory))
+    return kept
+
+
+def _course(directory: Path | None) -> Path:
+    course = files.bundled("notebooks")
+    if directory is None and course.parent.name != "bundled":
+        return course
+    directory = (directory or Path(COURSE_COPY)).expanduser().resolve()
+    if directory.is_file():
+        raise CallmapError(f"{directory} is a file. Name a folder to copy the course into.")
+    if kept := copy_course(directory):
+        names = ", ".join(path.as_posix() for path in kept)
+        log.info("Kept your own version of: %s. Rename a file and run this again to get a fresh copy.", names)
+    return directory
+
+
+def open_lessons(directory: Path | None, *, port: int | None, browser: bool) -> None:
+    """Run JupyterLab until Ctrl-C, on a copy of the course in `directory` or else on the checkout's own."""
+    from jupyterlab.labapp import LabApp
+
+    port, token, course = _free_port(port), secrets.token_hex(24), _course(directory)
+    log.info("The course is in %s", course)
+    options = {
+        "ServerApp.ip": HOST,
+        "ServerApp.port": port,
+        "ServerApp.port_retries": 0,
+        "ServerApp.root_dir": course,
+        "ServerApp.allow_root": True,
+        "ServerApp.answer_yes": True,
+        "ServerApp.open_browser": False,
+        "ServerApp.log_level": "ERROR",
+        "IdentityProvider.token": token,
+        "VoilaConfiguration.template": "callmap",
+        "LabApp.open_browser": False,
+        # These three would otherwise go online.
+        "LabApp.news_url": None,
+        "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
+        "LabApp.extension_manager": "readonly",
+    }
+    with _private_folder() as scratch:
+        server = LabApp.initialize_server([f"--{name}={value}" for name, value in options.items()])
+        log.info("Compiling UMAP in the background. On a new computer that takes about two minutes, once.")
+        quiet = subprocess.DEVNULL
+        with subprocess.Popen([sys.executable, "-m", "helpers.warm"], cwd=scratch, stdout=quiet, stderr=quiet) as warm:
+            try:
+                server.io_loop.add_callback(_announce, f"http://{HOST}:{port}/lab?token={token}", scratch, browser)
+                server.start()
+            finally:
+                warm.terminate()
