@@ -89,7 +89,9 @@ class _Search:
         frequencies = np.fft.rfftfreq(2 * self.hop, 1 / rate)
         bins = np.flatnonzero((frequencies > options.fmin_hz) & (frequencies < top_hz))
         bands = np.array_split(bins, max(1, min(N_BANDS, len(bins) // 4)))
-        self.band_starts, self.last_bin = [band[0] for band in bands], bins[-1]
+        # The lowest band spans the most octaves, so it is split: a deep call would otherwise be lost in it.
+        self.band_starts = sorted({*bins[:3:2], *(band[0] for band in bands)})
+        self.last_bin = bins[-1]
         self.tile = max(4, round(options.noise_window_s / TILES_PER_WINDOW / self.hop_s))
         self.min_gap_s = max(0.005, 2.5 * self.hop_s) if options.min_gap_s is None else options.min_gap_s
         briefest_s = max(0.002 if rate > ULTRASONIC_RATE_HZ else 0.015, 4.5 * self.hop_s)
@@ -121,8 +123,13 @@ class _Search:
         ranks = [tile // 4, tile * 9 // 10]
         quantiles = np.sort(tiles, axis=1)[:, ranks]
         # An opening follows drifts and steps in the noise, but passes under whatever is shorter than its window.
-        lowest = ndimage.minimum_filter1d(quantiles, TILES_PER_WINDOW + 1, axis=0)
-        quiet, loud = ndimage.maximum_filter1d(lowest, TILES_PER_WINDOW + 3, axis=0).swapaxes(0, 1)
+        # A rise at either end of the file may be drift or a call, so it is followed for 6 dB only.
+        before = np.minimum(quantiles[0], 4 * quantiles[:TILES_PER_WINDOW].min(axis=0))
+        after = np.minimum(quantiles[-1], 4 * quantiles[-TILES_PER_WINDOW:].min(axis=0))
+        padded = np.stack([before] * TILES_PER_WINDOW + [*quantiles] + [after] * TILES_PER_WINDOW)
+        lowest = ndimage.minimum_filter1d(padded, TILES_PER_WINDOW + 1, axis=0)
+        opened = ndimage.maximum_filter1d(lowest, TILES_PER_WINDOW + 3, axis=0)
+        quiet, loud = opened[TILES_PER_WINDOW:-TILES_PER_WINDOW].swapaxes(0, 1)
         # Hiss has its 90th percentile at twice its 25th. Wind and whine flutter more, and so need more headroom.
         noise = np.clip(loud / 2, quiet, 8 * quiet)
         noise = noise[np.minimum(np.arange(len(power)) // tile, len(noise) - 1)]

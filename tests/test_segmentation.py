@@ -1,0 +1,126 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile as sf
+from scipy import signal
+
+from helpers.errors import CallmapError
+from helpers.input import segmentation
+from helpers.input.segmentation import segment
+from helpers.input.sources import read_source
+from helpers.presentation import plots
+from helpers.settings import Settings
+
+
+def planted(rate=16000, seconds=20, call_s=0.1, pitch_hz=2000, every_s=0.73):
+    """Sweeps 12 dB above a noise floor that itself rises by 30 dB, so the first calls are below the last noise."""
+    sound = np.random.default_rng(0).normal(size=int(rate * seconds))
+    time = np.arange(int(call_s * rate)) / rate
+    call = 5.6 * signal.chirp(time, pitch_hz, call_s, 0.7 * pitch_hz) * signal.windows.tukey(len(time), 0.1)
+    onsets = np.arange(every_s / 2, seconds - call_s - 0.1, every_s)
+    for start in (onsets * rate).astype(int):
+        sound[start : start + len(call)] += call
+    return sound * np.geomspace(0.002, 0.06, len(sound)), onsets
+
+
+@pytest.mark.parametrize(
+    ("rate", "seconds", "call_s", "pitch_hz", "every_s", "within_s"),
+    [(250_000, 20, 0.004, 60_000, 0.1, 0.001), (32000, 40, 0.05, 5000, 0.07, 0.005), (48000, 70, 2, 200, 4.9, 0.05)],
+    ids=["bat", "songbird", "mammal"],
+)
+def test_defaults_find_planted_calls_over_drifting_noise(tmp_path, rate, seconds, call_s, pitch_hz, every_s, within_s):
+    sound, onsets = planted(rate, seconds, call_s, pitch_hz, every_s)
+    sf.write(tmp_path / "a.wav", sound, rate)
+    found = segment(tmp_path / "a.wav")
+    np.testing.assert_allclose(found[["onset_s", "offset_s"]], np.c_[onsets, onsets + call_s], atol=within_s)
+
+
+def test_nothing_is_found_in_noise_or_silence(tmp_path):
+    white = np.random.default_rng(1).normal(size=16000 * 60) * 0.02
+    sounds = {"white": white, "silence": white * 0, "brief": white[:20], "empty": white[:0]}
+    sounds["step"] = white * np.repeat([0, 1, 0.05, 5], len(white) // 4)
+    sounds["wind"] = signal.sosfilt(signal.butter(4, 150, fs=16000, output="sos"), white) * 30 + white / 50
+    sounds["hum"] = white / 10 + 0.3 * np.sin(np.arange(len(white)) * 2 * np.pi * 50 / 16000) + 0.2
+    for name, sound in sounds.items():
+        sf.write(tmp_path / f"{name}.wav", sound, 16000)
+    found = segment(tmp_path)
+    assert found.empty
+    assert found.attrs["skipped"] == {}
+
+
+def test_channels_are_never_averaged(tmp_path):
+    sound, onsets = planted()
+    sf.write(tmp_path / "opposed.wav", np.c_[sound, -sound], 16000)
+    sf.write(tmp_path / "right.wav", np.c_[np.random.default_rng(2).normal(size=len(sound)) / 9, sound], 16000)
+    counts = segment(tmp_path).groupby(["filename", "channel"]).size().to_dict()
+    assert counts == {("opposed.wav", 1): len(onsets), ("right.wav", 2): len(onsets)}
+    assert segment(tmp_path / "right.wav", channel=1).empty
+
+
+def test_options_narrow_the_search(tmp_path):
+    sound, onsets = planted()
+    sf.write(path := tmp_path / "a.wav", sound, 16000)
+    assert len(segment(path, fmin_hz="1000", fmax_hz=3000)) == len(onsets)
+    assert len(segment(path, min_gap_s=1)) == 1
+    for options in ({"fmin_hz": 4000}, {"threshold_db": 60}, {"min_duration_s": 0.2}):
+        assert segment(path, **options).empty
+    for name, value in {"threshold": 3, "threshold_db": "loud", "fmin_hz": 9000, "channel": 2}.items():
+        with pytest.raises(CallmapError, match=name):
+            segment(path, **{name: value})
+
+
+def test_the_joins_between_stretches_do_not_show(tmp_path, monkeypatch):
+    sf.write(path := tmp_path / "a.wav", planted(seconds=70, call_s=0.6)[0], 16000)
+    streamed = segment(path)
+    monkeypatch.setattr(segmentation, "STRETCH_TILES", 10_000)
+    monkeypatch.setattr(segmentation, "BLOCK_SAMPLES", 10**7)
+    assert len(streamed) > 50
+    pd.testing.assert_frame_equal(streamed, segment(path))
+
+
+def test_memory_does_not_grow_with_length(tmp_path):
+    peaks = []
+    for seconds in (200, 800):
+        sf.write(path := tmp_path / "a.wav", planted(8000, seconds)[0], 8000)
+        tracemalloc.start()
+        segment(path)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.2 * peaks[0]
+
+
+@pytest.mark.parametrize("out", ["calls.csv", "field/calls.csv", "results/deep/calls.csv"])
+def test_the_table_finds_its_audio_from_anywhere_and_bad_files_are_reported(tmp_path, out):
+    (tmp_path / "field/day1").mkdir(parents=True)
+    sound, onsets = planted(seconds=12)
+    sf.write(path := tmp_path / "field/day1/=a.wav", sound, 16000)
+    sf.write(tmp_path / "field/nan.wav", sound * np.nan, 16000, subtype="FLOAT")
+    (tmp_path / "field/broken.wav").write_text("not audio")
+    assert list(segment(tmp_path / "field", out=tmp_path / out).attrs["skipped"]) == ["broken.wav", "nan.wav"]
+    source = read_source(tmp_path / out, Settings())
+    assert [(source.audio_folder / name).resolve() for name in source.rows["filename"]] == [path] * len(onsets)
+    (tmp_path / out).write_text("labelled by me")
+    with pytest.raises(CallmapError, match="edited"):
+        segment(tmp_path / "field", out=tmp_path / out)
+
+
+def test_the_plot_shows_what_segment_finds(tmp_path):
+    sf.write(path := tmp_path / "$a_b$.wav", planted(seconds=45)[0], 16000)
+    expected = segment(path).query("offset_s > 28 and onset_s < 33")
+    figure = plots.segmentation(path, start_s=28)
+    bars = [bar.get_extents().intervalx for bar in figure.axes[0].collections[0].get_paths()]
+    np.testing.assert_allclose(bars, expected[["onset_s", "offset_s"]])
+    assert figure.png()
+    with pytest.raises(CallmapError, match="start_s=99"):
+        plots.segmentation(path, start_s=99)
+
+
+def test_real_bengalese_finch_onsets_are_found_within_10_ms(real_data):
+    truth = pd.read_csv(real_data / "bengalese_finch/calls.csv")
+    found = segment(real_data / "bengalese_finch/audio")
+    pairs = truth.reset_index().merge(found.reset_index(), on="filename").query("abs(onset_s_x - onset_s_y) <= 0.01")
+    hits = min(pairs["index_x"].nunique(), pairs["index_y"].nunique())
+    print(f"F1 {2 * hits / (len(truth) + len(found)):.3f}: {hits} of {len(truth)} syllables, in {len(found)} found")
+    assert 2 * hits / (len(truth) + len(found)) >= 0.90

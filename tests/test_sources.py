@@ -1,0 +1,131 @@
+import pytest
+
+from helpers.errors import CallmapError
+from helpers.files import write_ours
+from helpers.input.sources import COLUMNS, read_source
+from helpers.settings import Settings
+
+
+@pytest.fixture
+def make(tmp_path):
+    def make(*names, **texts):
+        for name, text in (dict.fromkeys(names, "") | {f"{name}.csv": text for name, text in texts.items()}).items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text, encoding="utf-8")
+        return tmp_path
+
+    return make
+
+
+def column(path, name, **settings):
+    return read_source(path, Settings(**settings)).rows[name].tolist()
+
+
+def test_subfolders_label_clips_and_strays_are_ignored(make):
+    folder = make("bark/2.WAV", "bark/1.flac", "007/x.wav", "unknown/y.wav", "z.wav", "bark/._1.wav", ".git/a.wav")
+    make("studies/old/settings.toml", "studies/old/played.wav")
+    write_ours(folder / "studies/old/calls.csv", b"filename\nz.wav\n")
+    (folder / "notes.txt").write_text("Recording\nIt rained, and the file was lost.\n")
+    (folder / "junk.txt").write_bytes(bytes(range(256)))
+    (folder / "bark/take3").write_bytes(b"RIFF\0\0\0\0WAVEfmt ")
+    source = read_source(folder, Settings())
+    assert tuple(source.rows) == COLUMNS
+    assert dict(zip(source.rows["filename"], source.rows["label"], strict=True)) == {
+        **{"007/x.wav": "007", "bark/1.flac": "bark", "bark/2.WAV": "bark", "bark/take3": "bark"},
+        **{"unknown/y.wav": "", "z.wav": ""},
+    }
+    assert "No label for 2 of 6 calls." in source.notes
+    assert any("'junk.txt', 'notes.txt'" in note for note in source.notes)
+
+
+def test_folder_levels_give_labels_and_callers(make):
+    folder = make("audio/ann/bark/1.wav", "audio/bob/howl/1.wav")
+    assert column(folder, "label") == ["ann", "bob"]
+    assert column(folder, "label", label_folder=0) == ["", ""]
+    assert column(folder, "label", individual_folder=1) == ["bark", "howl"]
+    assert column(folder, "label", individual_folder=1, scope_labels=True) == ["ann:bark", "bob:howl"]
+    with pytest.raises(CallmapError, match="label_folder=3"):
+        column(folder, "label", label_folder=3)
+    with pytest.raises(CallmapError, match="needs callers"):
+        column(folder, "label", scope_labels=True)
+
+
+@pytest.mark.parametrize("pattern", ["{individual}_{day}-{label}", r"(?P<caller>\w+)_(?P<day>\d+)-(?P<label>\w+)"])
+def test_names_give_labels_callers_and_other_columns(make, pattern):
+    source = read_source(make("x/ann_0412-bark.wav", "x/odd.wav"), Settings(name_pattern=pattern))
+    assert source.rows[["individual", "day", "label"]].to_numpy().tolist() == [["ann", "0412", "bark"], ["", "", ""]]
+    assert any("x/odd.wav" in note for note in source.notes)
+
+
+@pytest.mark.parametrize("pattern", ["{label}+{label}", "(?P<label>", "plain", "{label}+*"])
+def test_a_useless_pattern_is_refused(make, pattern):
+    with pytest.raises(CallmapError, match="name_pattern"):
+        column(make("ann_1.wav"), "label", name_pattern=pattern)
+
+
+def test_a_recordings_table_describes_annotated_recordings(make):
+    folder = make("a.wav", "b.wav", a="start,end,label\n1,2,x\n3,4,y", b="start,end,label\n1,2,x")
+    make(birds="File;Ring;site\nB.WAV;R2;north\na;R1;south")
+    with pytest.raises(CallmapError, match=r"recordings_table=birds\.csv"):
+        column(folder, "label")
+    rows = read_source(folder, Settings(recordings_table="birds.csv", individual_column="ring")).rows
+    assert rows[["individual", "site"]].to_numpy().tolist() == [["R1", "south"], ["R1", "south"], ["R2", "north"]]
+
+
+def test_a_table_in_a_folder_beats_subfolder_names(make):
+    folder = make("bark/1.wav", "bark/2.wav", calls="filename,label\n1.wav,howl")
+    source = read_source(folder, Settings())
+    assert source.rows[["filename", "label"]].to_numpy().tolist() == [["bark/1.wav", "howl"]]
+    assert any("bark/2.wav" in note for note in source.notes)
+    with pytest.raises(CallmapError, match="several call tables"):
+        column(make(more="filename\n2.wav"), "label")
+
+
+def test_the_authors_layout_works_as_it_is(make):
+    folder = make("audio/c1.wav", **{"data/info_file": "filename;label;indv;ori_label\nc1.wav;cc;HMB;CC x"})
+    for path in (folder, folder / "data", folder / "data/info_file.csv"):
+        source = read_source(path, Settings())
+        assert source.audio_folder == folder / "audio"
+        assert source.rows.loc[0, ["filename", "label", "individual", "ori_label"]].tolist() == [
+            "c1.wav",
+            "cc",
+            "HMB",
+            "CC x",
+        ]
+
+
+def test_a_row_never_gets_a_file_from_the_wrong_folder(make):
+    typed = ["day1/a.wav", "day2/a.wav", "C:\\old\\day2\\a.wav", "C:/x/b.wav", "C:/y/b.wav", "day1/b.wav"]
+    folder = make("day1/a.wav", "b.wav", calls="\n".join(["filename", *typed]))
+    assert [bool(problem) for problem in column(folder, "problem")] == [False, True, True, True, True, True]
+    assert column(folder, "filename") == typed
+    make("day2/a.wav", calls="filename\na.wav")
+    with pytest.raises(CallmapError, match=r"'day1/a.wav', 'day2/a.wav'.*--audio"):
+        column(folder, "filename")
+    assert read_source(folder, Settings(), audio=folder / "day2").rows["filename"].tolist() == ["a.wav"]
+
+
+def test_file_names_stay_the_same_when_rows_are_added(make):
+    folder = make("audio/x/grünt.wav", "audio/y/b.wav", calls="filename\ngru\u0308nt.wav")
+    before = column(folder / "calls.csv", "filename")
+    make(calls="filename\nb.wav\nlost.wav\ngrünt.wav")
+    assert column(folder / "calls.csv", "filename")[2:] == before
+
+
+def test_missing_audio_and_paths_are_explained(make):
+    folder = make(calls="filename\na.wav")
+    with pytest.raises(CallmapError, match=r"'a\.wav': file not found.*--audio"):
+        column(folder / "calls.csv", "label")
+    with pytest.raises(CallmapError, match="does not exist"):
+        column(folder / "typo", "label")
+
+
+def test_the_marks_for_missing_are_a_setting(make):
+    folder = make("a.wav", calls="filename,label\na.wav,NA\na.wav,Unknown\na.wav,?")
+    assert column(folder, "label") == ["", "", "?"]
+    assert column(folder, "label", missing=("?",)) == ["NA", "Unknown", ""]
+
+
+def test_real_tables_find_all_their_audio(real_data):
+    rows = read_source(real_data / "zebra_finch/calls.csv", Settings()).rows
+    assert (len(rows), rows["individual"].nunique(), set(rows["problem"])) == (1570, 20, {""})

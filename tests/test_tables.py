@@ -1,0 +1,137 @@
+import datetime
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from helpers.errors import CallmapError
+from helpers.files import csv_bytes
+from helpers.input.sources import read_source
+from helpers.settings import Settings
+
+CLEAN = "filename,onset_s,offset_s,label,individual\na.wav,0.5,1.25,grünt,Zoë\nsub/b.wav,3661.5,3662,007,M2\n"
+EXPECTED = [["a.wav", 0.5, 1.25, "grünt", "Zoë", ""], ["sub/b.wav", 3661.5, 3662.0, "007", "M2", ""]]
+GERMAN = CLEAN.replace(",", ";").replace(".5", ",5").replace(".25", ",25")
+
+
+@pytest.fixture
+def read(tmp_path):
+    (tmp_path / "sub").mkdir()
+    for name in ("a.wav", "sub/b.wav"):
+        (tmp_path / name).touch()
+
+    def read(content, **settings):
+        (tmp_path / "calls.txt").write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_source(tmp_path / "calls.txt", Settings(**settings))
+
+    return read
+
+
+def core(source):
+    return source.rows[["filename", "onset_s", "offset_s", "label", "individual", "problem"]].to_numpy().tolist()
+
+
+def with_header(header):
+    return header + CLEAN[CLEAN.index("\n") :]
+
+
+SAVED = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": GERMAN,
+    "windows": GERMAN.replace("\n", "\r\n").encode("cp1252"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "title": "Calls, by file; 2021\nRecording\n\n" + CLEAN,
+    "excel hint": "sep=;\n" + GERMAN,
+    "blank rows": CLEAN.replace("\n", "\n,,,,\n\n"),
+    "spaces": CLEAN.replace(",", " , "),
+    "empty columns": CLEAN.replace("\n", ",,\n"),
+    "repeated header": CLEAN.replace("sub/", CLEAN.splitlines()[0] + "\nsub/"),
+    "synonyms": with_header("sound.files,START,End,Call Type,indv"),
+    "units": with_header("File,Start time (s),End time (s),call_type,Caller"),
+    "clock": CLEAN.replace("3661.5", "1:01:01.500").replace("0.5", "0:00.5"),
+    "thousands": CLEAN.replace("3661.5", '"3,661.5"'),
+    "german thousands": GERMAN.replace("3661,5", "3.661,5"),
+    "milliseconds": "file,start_ms,End (ms),label,caller\na.wav,500,1250,grünt,Zoë\nb.wav,3661500,3662000,007,M2",
+    "duration": "file,start,duration,label,caller\na.wav,0.5,0.75,grünt,Zoë\nb.wav,3661.5,0.5,007,M2",
+    "backslashes": CLEAN.replace("sub/", ".\\sub\\"),
+    "case": CLEAN.replace("sub/b.wav", "SUB/B.WAV"),
+    "no extension": CLEAN.replace(".wav", ""),
+    "another computer": CLEAN.replace("sub/", "D:\\field\\sub\\").replace("a.wav", "D:\\field\\a.wav"),
+    "R": '"file" "start" "end" "label" "indv"\n"1" "a.wav" 0.5 1.25 "grünt" "Zoë"\n"2" "b.wav" 3661.5 3662 "007" "M2"',
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_a_table_gives_the_same_calls_however_it_was_saved(read, way):
+    assert core(read(SAVED[way])) == EXPECTED
+
+
+def test_workbooks_are_read_with_their_times_and_a_choice_of_sheet(read, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("2021")
+    for row in (["My calls"], [], ["File", "Start", "End", "Label", "Caller"], ["a.wav", 0.5, 1.25, "grünt", "Zoë"]):
+        sheet.append(row)
+    sheet.append(["b.wav", datetime.time(1, 1, 1, 500_000), datetime.timedelta(seconds=3662), "007", "M2"])
+    book.save(tmp_path / "book.xlsx")
+    assert core(read((tmp_path / "book.xlsx").read_bytes())) == EXPECTED
+    book.copy_worksheet(sheet)["D4"] = 7.0
+    book.save(tmp_path / "book.xlsx")
+    with pytest.raises(CallmapError, match="sheet=NAME"):
+        read((tmp_path / "book.xlsx").read_bytes())
+    assert read((tmp_path / "book.xlsx").read_bytes(), sheet="2021 copy").rows["label"][0] == "7"
+
+
+def test_settings_name_any_column_and_encoding(read):
+    names = {"filename_column": "Datei", "onset_column": "von", "offset_column": "bis", "label_column": "ruf"}
+    assert core(read(with_header("Datei,von,bis,Ruf,Tier"), **names, individual_column="Tier")) == EXPECTED
+    assert read("file,label\na.wav,さえずり".encode("shift_jis"), encoding="shift_jis").rows["label"][0] == "さえずり"
+
+
+@pytest.mark.parametrize(
+    ("content", "settings", "message"),
+    [
+        ("file,call type,class\na.wav,x,y", {}, "'call type', 'class'.*label_column"),
+        ("file,label,label\na.wav,x,y", {}, "label_column"),
+        (CLEAN, {"label_column": "kind"}, "no label_column='kind'.*'individual'"),
+        (CLEAN, {"encoding": "klingon"}, "klingon"),
+        ("file,start,finished\na.wav,1,2", {}, "offset_column"),
+        ("what,kind\na.wav,x", {}, "filename_column"),
+        ('file,label\na.wav,"x\nb.wav,y\n', {}, "Row 2.*quotation mark"),
+        ("filename,label\n", {}, "no call"),
+        (b"", {}, "not a call table"),
+    ],
+)
+def test_what_is_ambiguous_or_wrong_is_named(read, content, settings, message):
+    with pytest.raises(CallmapError, match=message):
+        read(content, **settings)
+
+
+def test_a_bad_row_is_kept_with_its_reason(read):
+    lines = ["a.wav,0.5,1,left", "a.wav,soon,1,1", 'a.wav,"1,234",1300.5,1', "a.wav,1,2,0", "a.wav,1,2,1,x", ",1,2,1"]
+    rows = read("\n".join(["file,start,end,channel", *lines, "a.wav,NA,,"])).rows
+    for problem, part in zip(
+        rows["problem"][1:6], ("'soon' in row 3", "'1,234'", "channel", "more cells", "no file"), strict=True
+    ):
+        assert part in problem
+    assert rows["problem"][0] == rows["problem"][6] == ""
+    assert rows["channel"][[0, 6]].tolist() == [1, 0]
+    assert np.isnan(rows["onset_s"][6])
+
+
+def test_labels_are_text_and_our_own_output_reads_back(read):
+    labels = ["0", "007", "-", "1e3", "None", "na", "<b>x</b>", "=1+1", "'=x", "-a", 'a"b', "a\nb", "a;b", "A", "a"]
+    table = pd.DataFrame({"id": "h1", "filename": "a.wav", "label": labels, "type": "t", "cluster": 3, "day": "0412"})
+    source = read(csv_bytes(table))
+    assert source.rows["label"].tolist() == labels
+    assert source.rows.iloc[0, 9:].to_dict() == {"source_id": "h1", "type": "t", "source_cluster": "3", "day": "0412"}
+    assert any("only by case" in note and "'A', 'a'" in note for note in source.notes)
+
+
+def test_warbler_bounds_are_in_kilohertz(read):
+    rows = read("sound.files,selec,start,end,bottom.freq,top.freq\na.wav,1,0.1,0.2,2.25,8.5").rows
+    assert rows.loc[0, ["low_hz", "high_hz"]].tolist() == [2250, 8500]
