@@ -6,6 +6,7 @@ import pytest
 from scipy.spatial.distance import cdist, pdist
 from sklearn.metrics import silhouette_samples
 
+from helpers import Study
 from helpers.analysis import evaluation, structure
 from helpers.errors import CallmapError
 from helpers.representation.spaces import VectorSpace
@@ -169,3 +170,18 @@ def test_what_a_map_preserves_matches_brute_force():
 def test_the_typical_call_is_the_medoid():
     space = VectorSpace(np.array([[0.0], [1], [9], [20], [21], [22], [1.1]]))
     assert structure.typical_calls(space, [*"aaabbb", ""]) == {"a": 1, "b": 4}
+
+
+def test_zebra_finch_reference_values(real_data, tmp_path):
+    study = Study(real_data / "zebra_finch/single_calls.csv", out=tmp_path, preset="paper")
+    labels, spaces = study.source_labels, {"original": study.space, "map": study.map_space}
+    table = evaluation.baselines(spaces, labels, study.calls.duration_s, groups=study.callers)
+    S = table.set_index(["space", "across"]).S
+    assert S["original", False] == pytest.approx(83.47, abs=0.15)
+    assert evaluation.neighbour_scores(study.space, labels).S_norm == pytest.approx(2.753, abs=0.01)
+    assert S["original", True] == pytest.approx(65.4, abs=0.15)
+    assert S["map", False] > 80.5
+    # Many calls have the same duration, so these two depend a little on how ties fall.
+    assert list(S["Duration alone"]) == pytest.approx([37.0, 31.9], abs=0.7)
+    assert table.chance[0] == pytest.approx(100 / 7)
+    assert ((table.low < table.S) & (table.high > table.S)).all()

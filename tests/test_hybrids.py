@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 
+from helpers import Study
 from helpers.analysis import hybrids
 from helpers.errors import CallmapError
 from helpers.representation.spaces import Neighbours
@@ -50,3 +52,21 @@ def test_a_tie_between_the_parents_is_not_a_success():
     assert hybrids.neighbour_shares(votes, kinds).loc["a+b"].tolist() == pytest.approx([37.5, 37.5, 25])
     with pytest.raises(CallmapError, match="parents="):
         hybrids.parent_shares(votes, ["odd"] * 5, LABELS)
+
+
+def test_held_out_zebra_finches_are_classified_as_well_as_by_leave_one_out(real_data, tmp_path):
+    source, audio = real_data / "zebra_finch/single_calls.csv", real_data / "zebra_finch/audio"
+    table = pd.read_csv(source, dtype=str)
+    held_out = table.sample(frac=0.2, random_state=0)
+    held_out.to_csv(tmp_path / "new.csv", index=False)
+    table.drop(held_out.index).to_csv(tmp_path / "old.csv", index=False)
+
+    whole = Study(source, out=tmp_path / "whole")
+    right = hybrids.classify(whole.space.neighbours(5), whole.labels).predicted_label == whole.labels
+    new = (
+        Study(tmp_path / "old.csv", audio=audio, out=tmp_path / "old").project(tmp_path / "new.csv", audio=audio).calls
+    )
+    same_calls = whole.calls.filename.isin(new.filename)
+    assert len(new) == same_calls.sum() == 272
+    assert (new.predicted_label == new.label).mean() == pytest.approx(right[same_calls].mean(), abs=0.03)
+    assert new.unfamiliar.mean() < 0.04

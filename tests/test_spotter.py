@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
+import pytest
 
+from helpers import Study
 from helpers.analysis import spotter
 from helpers.representation.spaces import VectorSpace
 
@@ -53,3 +55,15 @@ def test_identical_audio_under_two_labels():
     labels[7] = ""
     suspects = spotter.spot(VectorSpace(points), labels, hashes=list("xyyzxuvz"))
     assert list(suspects.duplicate_of) == [4, -1, -1, -1, 0, -1, -1, -1]
+
+
+@pytest.mark.parametrize("preset", ["auto", "paper"])
+def test_planted_zebra_finch_errors_fill_the_top_of_the_list(real_data, tmp_path, preset):
+    study = Study(real_data / "zebra_finch/single_calls.csv", out=tmp_path, preset=preset)
+    caught = []
+    for seed in range(10):
+        wrong, planted = spotter.plant_errors(study.source_labels, share=0.05, seed=seed)
+        top = spotter.spot(study.space, wrong).suspicion.nlargest(68).index
+        assert planted.sum() == 68
+        caught.append((wrong != study.source_labels)[top].mean())
+    assert np.mean(caught) >= 0.8

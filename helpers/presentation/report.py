@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # These keep the page at a few megabytes, whatever the size of the study.
 STRIP = 4  # calls side by side
-SUSPECTS = 8
+SUSPECTS = 6
 CLUSTER_EXAMPLES = 8
 CLIP_SAMPLES = 50_000
 TABLE_ROWS = 60
@@ -82,9 +82,6 @@ def _scores(study: "Study") -> dict[str, Any]:
     on_map = evaluation.neighbour_scores(study.map_space, labels, k=k)
     baselines = evaluation.baselines(spaces, labels, study.calls["duration_s"], k=k, groups=groups, seed=seed)
     types = _attempt(graph.neighbourhood_graph, scores, seed=seed)
-    reviewed = {}
-    if (study.labels != labels).any():
-        reviewed = {name: _attempt(evaluation.neighbour_scores, one, study.labels, k=k) for name, one in spaces.items()}
     matrices = {"Original space": scores} | ({f"Across {group_name}": across} if across else {"3D map": on_map})
     return {
         "scores": scores,
@@ -96,10 +93,9 @@ def _scores(study: "Study") -> dict[str, Any]:
         "baselines": {(row.space, row.across): row for row in baselines.itertuples()},
         "no_interval": baselines["low"].isna().any(),
         "baselines_picture": _picture(plots.baselines, baselines, group_name=group_name),
-        "reviewed": reviewed,
         "matrices": _picture(plots.neighbour_scores, matrices),
         "graph": _picture(plots.neighbourhood_graph, study, types),
-        "closest": types and list(types.edges.query("affinity > 0").head(5).itertuples()),
+        "closest": types and list(types.edges.query("affinity > 0.1").head(5).itertuples()),
     }
 
 
@@ -174,11 +170,11 @@ def render_report(study: "Study") -> str:
         type_count=len(names),
         labelled=int((codes >= 0).sum()),
         caller_count=len(callers),
-        changed=int((study.labels != study.source_labels).sum()),
+        reviewed=study.scores["reviewed"],
         colours=plots.style.study_colours(study),
         findings=check.findings,
         check_picture=_picture(plots.data_check, check),
-        map=_picture(plots.call_map, study, pd.Series(study.source_labels, name="label")),
+        map=_picture(plots.call_map, study, pd.Series(study.source_labels, name="label") if names else "duration_s"),
         distance=distances.describe(study.settings),
         repulsion=embedding.LAYOUT["repulsion_strength"],
         density_neighbours=min(study.clusters.min_cluster_size, clustering.MAX_DENSITY_NEIGHBOURS),

@@ -62,12 +62,13 @@ def neighbour_scores(scores: NeighbourScores | Mapping[str, NeighbourScores]) ->
     side = max(2.6, 0.38 * min(n_types, 12), 0.22 * n_types) + margin
     figure, axes = style.subplots(len(named), 2, size=(2 * side + 3.4, (side + 0.9) * len(named)), squeeze=False)
     for (left, right), (name, one) in zip(axes, named.items(), strict=True):
-        with_chance = pd.concat([one.P, one.chance.to_frame("(chance)").T])
+        columns = [*one.P.index, *one.left_out]  # labels without a row go last, or they would break the diagonal
+        with_chance = pd.concat([one.P, one.chance.to_frame("(chance)").T])[columns]
         figure.colorbar(matrix(left, with_chance, cmap="Greens", vmin=0, vmax=100), label="P (%)", shrink=0.7)
         left.axhline(len(one.P) - 0.5, color=style.INK, linewidth=0.8)
         left.set_title(_heading(name, f"S = {one.S:.1f}%"))
         limit = max(one.P_norm.max(axis=None), 1)
-        image = matrix(right, one.P_norm.where(one.P > 0), digits=1, cmap="PRGn", vmin=-limit, vmax=limit)
+        image = matrix(right, one.P_norm.where(one.P > 0)[columns], digits=1, cmap="PRGn", vmin=-limit, vmax=limit)
         figure.colorbar(image, label="P_norm (log2 of P over chance)", shrink=0.7, extend="min")
         right.set(title=_heading(name, f"S_norm = {one.S_norm:.2f}"), facecolor="#e4e4e4")
         for ax in (left, right):

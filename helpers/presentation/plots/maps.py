@@ -35,7 +35,7 @@ def map_axes(points: np.ndarray, ax: Axes | None) -> tuple[Any, Any]:
 
 def scatter(ax: Any, points: np.ndarray, colours: Any, *, crowd: int | None = None, **options: Any) -> Any:
     """Draw dots of a size that suits a map of `crowd` calls."""
-    size = np.clip(14_000 / (crowd or len(points)), 0.6, 36)
+    size = np.clip(14_000 / (crowd or len(points)), 0.6, 24)
     flat = {"depthshade": False} if points.shape[1] == 3 else {}
     return ax.scatter(*points.T, c=colours, **{"s": size, "linewidths": 0, "rasterized": True} | flat | options)
 

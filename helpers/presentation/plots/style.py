@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 import matplotlib as mpl
 import matplotlib.figure
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.font_manager import fontManager
 from matplotlib.lines import Line2D
 
@@ -40,6 +41,7 @@ RC: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
     "font.family": ["DejaVu Sans", *sorted(set(_WIDER_FONTS) & set(fontManager.get_font_names()))],
+    "figure.facecolor": "white",
     "font.size": 9,
     "axes.titlesize": 10,
     "figure.titlesize": 11,
@@ -75,8 +77,10 @@ class Figure(matplotlib.figure.Figure):
 
     def png(self, dpi: int = 110) -> bytes:
         """Render the figure as PNG."""
-        buffer = io.BytesIO()
-        self.savefig(buffer, format="png", dpi=dpi, facecolor="white")
+        buffer, usual_dpi = io.BytesIO(), self.dpi
+        self.dpi = dpi
+        FigureCanvasAgg(self).print_png(buffer)  # `savefig` would draw everything twice
+        self.dpi = usual_dpi
         return buffer.getvalue()
 
     def _repr_png_(self) -> bytes:
@@ -139,6 +143,6 @@ def legend(ax: Any, entries: dict[str, str], *, title: str = "", empty: str = UN
 def label_ticks(axis: Any, labels: Iterable[Any], *, empty: str = UNLABELLED) -> None:
     """Write users' labels at 0, 1, 2... along `ax.xaxis` or `ax.yaxis`, slanted where they would collide."""
     texts = [shown(label, empty=empty) for label in labels]
-    slanted = axis.axis_name == "x" and max(map(len, texts), default=0) > 3
+    slanted = axis.axis_name == "x" and max(map(len, texts), default=0) > (3 if len(texts) <= 8 else 2)
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     axis.set_ticks(range(len(texts)), texts, parse_math=False, **slant)

@@ -1,0 +1,169 @@
+import io
+import subprocess
+import sys
+
+import matplotlib as mpl
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile
+from IPython.core.formatters import DisplayFormatter
+from matplotlib.colors import to_hex
+from matplotlib.text import Text
+
+from helpers import CallmapError, Study
+from helpers.analysis import clustering, evaluation, graph, hybrids, spotter, structure
+from helpers.presentation import listening, plots
+from helpers.presentation.plots import style
+
+LABELS = ["<b>x</b>", "$a_b", "$\\x$", "_x", "=1+1", 'a"b', "grünt"]
+RATE = 16_000
+
+
+def write_tones(folder, labels, callers="uvwxyz"):
+    """Write a table of noisy tones, 0.1 s long, whose pitch is 1 kHz times 1 + their row modulo 7."""
+    rng, time = np.random.default_rng(0), np.arange(RATE // 10) / RATE
+    tones = [np.sin(2 * np.pi * 1000 * (1 + i % 7) * time) + rng.normal(0, 0.05, len(time)) for i in range(len(labels))]
+    soundfile.write(folder / "tones.wav", np.concatenate(tones) / 2, RATE)
+    onsets = np.arange(len(labels)) / 10
+    table = {"filename": "tones.wav", "onset_s": onsets, "offset_s": onsets + 0.1, "label": labels}
+    pd.DataFrame(table | {"individual": np.resize(list(callers), len(labels))}).to_csv(folder / "t.csv", index=False)
+    return Study(folder / "t.csv", out=folder / "study", preset="paper")
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    return write_tones(tmp_path_factory.mktemp("tones"), LABELS * 12 + [""] * 3)
+
+
+def votes(study):
+    return hybrids.classify(study.space.neighbours(5), study.labels)
+
+
+def counts(study):
+    return clustering.composition(study.clusters.assignments, study.labels)
+
+
+def scores(study):
+    return evaluation.neighbour_scores(study.space, study.labels)
+
+
+WITH_LABELS = {
+    "gallery": lambda s: plots.gallery(s, range(7)),
+    "call_map": lambda s: plots.call_map(s, dimensions=3),
+    "neighbour_scores": lambda s: plots.neighbour_scores(scores(s)),
+    "within_between": lambda s: plots.within_between(s, structure.within_between(s.space, s.labels)),
+    "silhouettes": lambda s: plots.silhouettes(s, evaluation.silhouettes(s.space, s.labels)),
+    "cluster_examples": lambda s: plots.cluster_examples(s, n=2),
+    "composition": lambda s: plots.composition(counts(s)),
+    "hierarchy": lambda s: plots.hierarchy(s.clusters, counts(s)),
+    "neighbourhood_graph": lambda s: plots.neighbourhood_graph(s, graph.neighbourhood_graph(scores(s))),
+    "projection": lambda s: plots.projection(s, s.embedding(2)[:3], unfamiliar=[True, False, False]),
+    "classify": lambda s: plots.classify(s, votes(s)),
+    "neighbour_shares": lambda s: plots.neighbour_shares(hybrids.neighbour_shares(votes(s), s.labels)[:1]),
+    "parent_shares": lambda s: plots.parent_shares(hybrids.parent_shares(votes(s), s.labels, s.labels)),
+}
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("name", WITH_LABELS)
+def test_labels_appear_as_typed_and_nothing_global_changes(study, name):
+    before, open_figures = mpl.rcParams.copy(), plt.get_fignums()
+    figure = WITH_LABELS[name](study)
+    assert figure.png(30).startswith(b"\x89PNG")
+    for label in LABELS:
+        texts = [text for text in figure.findobj(Text) if label in text.get_text()]
+        assert texts and not any(text.get_parse_math() for text in texts), label
+    assert (mpl.rcParams, plt.get_fignums()) == (before, open_figures)
+
+
+def test_curves_and_bars_show_their_numbers(study):
+    space, labels = study.space, study.labels
+    curve = evaluation.score_by_k(space, labels)
+    assert list(plots.score_by_k({"Map": [curve, curve + 2]}).axes[0].lines[0].get_ydata()) == pytest.approx(curve + 1)
+    kept = structure.neighbour_preservation(space, study.map_space)
+    assert list(plots.neighbour_preservation(kept).axes[0].lines[0].get_ydata()) == list(kept.preserved)
+    pairs = plots.distance_correlation(structure.distance_correlation(space, study.map_space)).axes[0].collections[0]
+    assert pairs.get_array().sum() == 87 * 86 / 2
+    table = evaluation.baselines({"Original": space}, labels, study.calls.duration_s, groups=study.callers)
+    assert [bar.get_width() for bar in plots.baselines(table).axes[1].patches] == list(table.S[table.across])
+    found = plots.agreement(clustering.Agreement(0.9, 0.5, 0.7, 0.1, 0.4)).axes[0].patches
+    assert [bar.get_width() for bar in found] == [0.9, 0.5, 0.7, 0.1]
+    assert plots.stability(pd.DataFrame([[1.0, 0.5]])).axes[0].patches[0].get_width() == 0.75
+    distances = space.neighbours(5).distances
+    limit = plots.unfamiliar(distances, distances).axes[0].lines[0].get_xdata()[0]
+    assert (distances.mean(axis=1) > limit).sum() == 1
+
+
+def test_grids_show_the_right_calls(study):
+    def rows(figure):
+        return [int(ax.get_title().split()[0][1:]) for ax in figure.axes]
+
+    assert [row % 7 for row in rows(plots.neighbours(study, [3], k=2))] == [3, 3, 3]
+    assert rows(plots.subtypes(study, pd.Series([0, -1], [8, 15]))) == [15, 8]
+    wrong, planted = spotter.plant_errors(study.labels, share=0.01)
+    suspects = spotter.spot(study.space, wrong)
+    assert rows(plots.spot(study, suspects, n=1))[0] == planted.argmax()
+    assert plots.precision_recall(spotter.precision_recall(suspects, planted)).axes[0].lines[0].get_ydata()[0] == 100
+
+
+def test_a_tone_is_drawn_at_its_frequency_and_length(study):
+    ax = plots.spectrogram(study, 2).axes[0]
+    band = ax.images[0].get_array().mean(axis=1).argmax()
+    khz = [float(text.get_text()) for text in ax.get_yticklabels()]
+    assert np.interp(band, ax.get_yticks(), khz) == pytest.approx(3, rel=0.1)
+    assert ax.get_xlim() == pytest.approx((0, 0.1))
+    with pytest.raises(CallmapError, match="0 to 86"):
+        plots.spectrogram(study, 87)
+
+
+def test_the_map_colours_each_call_by_its_label_or_a_number(study):
+    dots = plots.call_map(study).axes[0].collections[0]
+    drawn = {
+        tuple(place): to_hex(colour) for place, colour in zip(dots.get_offsets(), dots.get_facecolors(), strict=True)
+    }
+    colours = style.study_colours(study)
+    assert [drawn[tuple(place)] for place in study.embedding(2)] == [colours[label] for label in study.labels]
+    assert colours[""] == style.GREY
+    assert plots.call_map(study, "onset_s").axes[1].get_ylim() == pytest.approx((0, 8.6))
+    with pytest.raises(CallmapError, match="individual"):
+        plots.call_map(study, "caller")
+
+
+def test_reviewing_changes_no_colour(tmp_path):
+    study = write_tones(tmp_path, ["b", "c", "d"] * 4)
+    colours = style.study_colours(study)
+    for calls, label in (([0, 3, 6, 9], "z"), ([1], "a")):
+        study.review(calls, label, reviewer="test")
+        assert colours.items() < style.study_colours(study).items()
+        colours = style.study_colours(study)
+    assert len(set(colours.values())) == 6
+    assert len(set(style.colours(range(40)).values())) == 41
+
+
+def test_a_figure_shows_in_a_notebook_without_pyplot(study):
+    assert "image/png" in DisplayFormatter().format(plots.spectrogram(study, 0))[0]
+    code = "import sys, helpers.presentation.plots; print({'matplotlib.pyplot', 'umap', 'sklearn'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("rate", "pitch", "heard"),
+    [(1_000, 100, 100), (44_100, 3_000, 3_000), (384_000, 900, 900), (250_000, 60_000, 6_000), (500_000, 160e3, 8_000)],
+)
+def test_every_call_is_audible_in_a_browser(rate, pitch, heard):
+    time = np.arange(rate // 5) / rate
+    samples = 1e-3 * np.sin(2 * np.pi * pitch * time) + np.random.default_rng(0).normal(0, 1e-4, len(time))
+    with soundfile.SoundFile(io.BytesIO(listening.wav_bytes(samples, rate))) as file:
+        sound = file.read()
+        assert file.subtype == "PCM_16" and 8_000 <= file.samplerate <= 96_000
+        assert np.abs(np.fft.rfft(sound)).argmax() * file.samplerate / len(sound) == pytest.approx(heard, rel=0.01)
+    assert np.abs(sound).max() == pytest.approx(0.8, abs=0.01)
+
+
+def test_players_keep_labels_as_text_and_take_projected_calls(study):
+    new = study.project(study.source)
+    page = listening.listen(new, [0, 1], speed=0.5).data
+    assert page.count("<audio") == 2 and "#0 &lt;b&gt;x&lt;/b&gt; (2× slower)" in page
+    assert plots.gallery(new, [1]).axes[0].get_title() == "#1 $a_b"

@@ -1,0 +1,82 @@
+import base64
+import io
+
+import pytest
+import soundfile
+from bs4 import BeautifulSoup
+from test_plots import LABELS, write_tones
+
+from helpers import CallmapError, Study
+from helpers.presentation import report
+
+
+@pytest.fixture(autouse=True)
+def small_pictures(monkeypatch):
+    monkeypatch.setattr(report, "DPI", 30)
+
+
+def section(page, name):
+    """The text from a heading to the next."""
+    parts = []
+    for part in page.find(id=name).find_next_siblings():
+        if part.name == "h2":
+            break
+        parts.append(part.get_text())
+    return " ".join(" ".join(parts).split())
+
+
+def test_a_full_report(tmp_path):
+    labels = LABELS * 12 + [""]
+    labels[0], labels[1] = "grünt", "=1+1"
+    study = write_tones(tmp_path, labels)
+    with (tmp_path / "t.csv").open("a") as table:
+        table.write("gone&amp;.wav,0,1,a,u\n")
+    study.review([1], LABELS[1], reviewer="test")
+    page = BeautifulSoup(report.write_report(study).read_bytes(), "html.parser")
+
+    assert {label.get_text() for label in page.select(".label")} == {*LABELS, "(no label)"}
+    assert not page.select("script, .label b, .absent")
+    assert all(tag["src"].startswith("data:") for tag in page.select("[src]"))
+    assert all(tag["href"].startswith(("#", "data:")) for tag in page.select("[href]"))
+
+    original, reviewed = study.scores["original"], study.scores["reviewed"]["original"]
+    assert original["S"] < reviewed["S"]
+    assert [tile.get_text() for tile in page.select(".tiles b")[:2]] == [
+        f"{original[name]:.1f}%" for name in ("S", "S_cross_caller")
+    ]
+    for words in ("not independent", f"{reviewed['S']:.1f}", "Duration alone", "Chance", "resampling callers"):
+        assert words in section(page, "scores")
+    assert "Labelled grünt; its neighbours suggest <b>x</b>" in section(page, "suspects")
+    sound = page.find(id="suspects").find_next("audio")["src"].partition(",")[2]
+    assert soundfile.info(io.BytesIO(base64.b64decode(sound))).duration == pytest.approx(0.1)
+    assert "gone&amp;.wav" in section(page, "skipped")
+    for words in ("window of 30 ms", "hop of 3.75 ms", "40 mel bands from 0 to 8000 Hz", "Review changed 1 label."):
+        assert words in section(page, "methods")
+
+
+@pytest.mark.parametrize(
+    ("labels", "callers", "reason"),
+    [
+        ([""] * 14, "u", "No call has a label"),
+        (["a"] * 14, "uv", "needs at least two"),
+        (["a"] * 13 + ["b"], "uv", "more than one call"),
+        (["a", "b"] * 7 + ["c"], "u", "as it has a single call: c"),
+        (["a", "b"] * 7, "uv", "No label is shared by two callers"),
+    ],
+)
+def test_what_is_absent_is_explained(tmp_path, monkeypatch, labels, callers, reason):
+    monkeypatch.setattr(report, "SUSPECTS", 1)
+    page = BeautifulSoup(report.render_report(write_tones(tmp_path, labels, callers)), "html.parser")
+    assert reason in section(page, "scores")
+    assert page.find(id="map").find_next_sibling().name == "img"
+    assert not {"nan", "None", "nan%"} & set(page.get_text(" ").split())
+
+
+def test_an_edited_report_is_kept(tmp_path):
+    study = write_tones(tmp_path, [""] * 14)
+    path = report.write_report(study)
+    assert report.render_report(Study(study.source, out=study.folder, preset="paper")).encode() == path.read_bytes()
+    path.write_text("my notes")
+    with pytest.raises(CallmapError, match="edited"):
+        report.write_report(study)
+    assert path.read_text() == "my notes"
