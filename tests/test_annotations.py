@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,7 +109,6 @@ def test_annotations_do_not_borrow_another_folders_recording(tmp_path):
         ("audacity/405_marron1_June_14_2016_69640887.audacity.txt", "aud-seq", {}, 61),
         ("praat/the_north_wind_and_the_sun.utf8.TextGrid", "textgrid", {}, 15),
         ("praat/the_north_wind_and_the_sun.short.utf16.TextGrid", "textgrid", {}, 15),
-        ("praat/b06_concat_dtw.TextGrid", "textgrid", {}, 12979),
         ("praat/mary.TextGrid", "textgrid", {}, 14),
     ],
 )
@@ -140,6 +141,13 @@ def test_real_files_agree_with_crowsetta(real_data, name, kind, options, count):
 def test_real_files_that_need_a_decision_say_so(real_data, name, message):
     with pytest.raises(CallmapError, match=message):
         read_source(real_data / "formats" / name, Settings())
+
+
+def test_a_long_real_textgrid_has_every_labelled_interval(real_data):
+    path = real_data / "formats/praat/b06_concat_dtw.TextGrid"  # crowsetta takes many seconds over this one
+    labels = re.findall(r'text = "(.+)"', path.read_text())
+    assert len(labels) == 12979
+    assert parse(path)["label"].tolist() == labels
 
 
 def test_the_real_raven_sequence_is_cut_from_the_right_places(real_data):

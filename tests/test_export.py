@@ -16,7 +16,7 @@ def table(tmp_path):
     for name in NAMES:
         (tmp_path / "audio" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "audio" / name).touch()
-    times = {"onset_s": [0.123456, 2.0] * 5, "offset_s": [1.5, 2.25] * 5}
+    times = {"onset_s": [0.123456, 2.0] * 5, "offset_s": [1.5, 2.25] * 5, "duration_s": [1.376544, 0.25] * 5}
     rest = {"channel": 2, "individual": "ann", "sample_rate_hz": 8000, "cluster": range(-1, 9)}
     return pd.DataFrame({"filename": np.repeat(NAMES, 2), **times, "label": LABELS, **rest})
 

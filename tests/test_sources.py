@@ -23,7 +23,7 @@ def column(path, name, **settings):
 
 def test_subfolders_label_clips_and_strays_are_ignored(make):
     folder = make("bark/2.WAV", "bark/1.flac", "007/x.wav", "unknown/y.wav", "z.wav", "bark/._1.wav", ".git/a.wav")
-    make("studies/old/settings.toml", "studies/old/played.wav")
+    make("studies/old/.callmap-source.json", "studies/old/played.wav")
     write_ours(folder / "studies/old/calls.csv", b"filename\nz.wav\n")
     (folder / "notes.txt").write_text("Recording\nIt rained, and the file was lost.\n")
     (folder / "junk.txt").write_bytes(bytes(range(256)))

@@ -69,7 +69,8 @@ def _raven(calls: list[dict]) -> str:
         "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\tAnnotation\tIndividual"
     ]
     for number, call in enumerate(calls, start=1):
-        low, high = _bounds(call) or (0, call["sample_rate_hz"] / 2)
+        expansion = max(1, round((call["offset_s"] - call["onset_s"]) / call["duration_s"]))
+        low, high = _bounds(call) or (0, call["sample_rate_hz"] / expansion / 2)
         times = f"{call['onset_s']:.9f}\t{call['offset_s']:.9f}"
         words = f"{_cell(call['text'])}\t{_cell(' '.join(call['individual'].split()))}"
         lines.append(f"{number}\tSpectrogram 1\t{call['channel']}\t{times}\t{low:.1f}\t{high:.1f}\t{words}")

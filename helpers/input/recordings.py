@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from helpers.errors import CallmapError
-from helpers.files import LEDGER
 from helpers.input.tables import counted, listed
 from helpers.settings import MAX_CALLS
 
@@ -61,7 +60,7 @@ def walk(root: Path) -> tuple[list[str], list[str]]:
         except OSError:
             others.append(prefix)
             continue
-        study = "settings.toml" in entries and (LEDGER in entries or "cache" in entries)
+        study = ".callmap-source.json" in entries or {"settings.toml", "skipped.csv", "calls.csv"} <= entries.keys()
         if study and prefix:
             continue
         for name, entry in entries.items():
@@ -189,19 +188,19 @@ def locate(
                 "the table, choose one folder with --audio, or name the file with recording=NAME."
             )
         if match.files and (origin := _origin(typed, near)):
-            claims[match.files[0]].add(origin)
+            claims[match.files[0]].add(near or origin)
     found, converted = {}, []
     for (typed, near), match in matches.items():
         file, problem = typed, "file not found" if typed else "the row names no file"
         contested = match.files and len(claims.get(match.files[0], ())) > 1
         if contested and _origin(typed, near) not in ("", _origin(match.files[0], "")):
-            problem = f"files of this name come from several folders, and {match.files[0]} can be only one of them"
+            problem = f"file name used in several folders: {match.files[0]} can be only one of them"
         elif match.files:
             file, problem = match.files[0], ""
             if (extension := _AUDIO.search(typed)) and not _fold(file).endswith(_fold(extension[0])):
                 converted.append(f"{typed!r} as {file!r}")
         elif match.elsewhere:
-            problem += f"; {match.elsewhere} is in another folder, so give that folder as --audio if it is the one"
+            problem += f": {match.elsewhere} is in another folder, so give that folder as --audio if it is the one"
         found[typed, near] = file, problem
     if converted:
         notes.append(f"Found with another extension: {counted(len(converted), 'recording')}, such as {converted[0]}.")

@@ -190,7 +190,7 @@ def _pair(
             "If the file does not list calls, move it away."
         )
     points = (rows["onset_s"] == rows["offset_s"]) & (rows["problem"] == "")
-    rows.loc[points, "problem"] = "the onset equals the offset: this marks a point, not a call"
+    rows.loc[points, "problem"] = "a point, not a call: the onset equals the offset"
     return rows[[*COLUMNS, *(name for name in rows if name not in COLUMNS)]], folder
 
 

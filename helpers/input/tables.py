@@ -20,7 +20,7 @@ from helpers.settings import MAX_CALLS, Settings
 COLUMNS = ("filename", "onset_s", "offset_s", "channel", "label", "individual", "low_hz", "high_hz", "problem")
 RESERVED = (
     *COLUMNS,
-    *("id", "duration_s", "original_label", "sample_rate_hz", "clipped", "samples_hash"),
+    *("id", "duration_s", "original_label", "sample_rate_hz", "clipped", "samples_hash", "other_hashes"),
     *("umap_1", "umap_2", "umap_3", "umap2d_1", "umap2d_2", "cluster", "suspicion", "suggested_label"),
 )
 HEADER_WITHIN_ROWS = 50
@@ -307,8 +307,8 @@ def calls_of_table(table: pd.DataFrame, path: Path, settings: Settings, notes: l
     for role in times:
         for row in np.flatnonzero(np.isinf(values[role])):
             problem[row] = (
-                f"the time {table[named[role]].iat[row]!r} in row {table.index[row]} of {path.name} is unreadable or "
-                "ambiguous; write seconds without a thousands separator, or h:mm:ss.fff"
+                f"unreadable time: {table[named[role]].iat[row]!r} in row {table.index[row]} of {path.name}; "
+                "write seconds without a thousands separator, or h:mm:ss.fff"
             )
     if unreadable := int((np.isinf(values["low"]) | np.isinf(values["high"])).sum()):
         notes.append(f"Unreadable frequency bounds are not used: {counted(unreadable, 'row')} of {path.name}.")
@@ -334,9 +334,9 @@ def calls_of_table(table: pd.DataFrame, path: Path, settings: Settings, notes: l
     channels = {cell: _channel(cell) for cell in set(text("channel"))}
     channel = np.array([channels[cell] for cell in text("channel")], dtype=int)
     for row in np.flatnonzero(channel < 0):
-        problem[row] = f"the channel {table[named['channel']].iat[row]!r} is not a whole number from 1"
+        problem[row] = f"unreadable channel: {table[named['channel']].iat[row]!r} is not a whole number from 1"
     for row in np.flatnonzero(table[""] != ""):
-        problem[row] = f"row {table.index[row]} of {path.name} has more cells than the header; is a separator unquoted?"
+        problem[row] = f"more cells than the header: row {table.index[row]} of {path.name}; is a separator unquoted?"
 
     ours = (text("filename"), onset, offset, channel.clip(0), text("label"), text("individual"))
     columns = dict(zip(COLUMNS, (*ours, values["low"], values["high"], problem), strict=True))
