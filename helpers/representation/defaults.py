@@ -111,10 +111,10 @@ def resolve(settings: Settings, calls: pd.DataFrame, sample: Iterable[tuple[np.n
         raise CallmapError(f"fmin_hz={low:g} is not below fmax_hz={high:g}. Lower the first or raise the second.")
     rates = np.unique(calls["sample_rate_hz"]).tolist()
 
-    # The paper's 30 ms suits calls of about 150 ms. Longer calls get more frames as well as longer ones.
-    natural_s = min(duration_s / 8, 0.02 * (duration_s / 0.16) ** 0.5)
+    # A sixth of a typical call, which is near the paper's choice. Calls over 150 ms get more frames as well.
+    natural_s = min(duration_s / 6, 0.025 * (duration_s / 0.15) ** 0.5)
     window_s = settings.window_s or _rounded(max(natural_s, 32 / rates[0], settings.hop_s or 0))
-    hop_s = settings.hop_s or _rounded(max(window_s / 5, 2.1 / rates[0]))
+    hop_s = settings.hop_s or _rounded(max(window_s / 6, 2.1 / rates[0]))
     chosen = {"fmin_hz": low, "fmax_hz": high, "window_s": window_s, "hop_s": hop_s, "n_bands": settings.n_bands or 40}
     resolved = settings.model_copy(update=chosen)
     _check(resolved, calls, rates[0])

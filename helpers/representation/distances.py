@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from helpers.representation.outline import RANGE_DB, outline
 from helpers.representation.ragged import Ragged
 from helpers.representation.spaces import DtwSpace, ShiftSpace, Space
 from helpers.representation.transforms import for_metric, preprocess, stretch
@@ -21,8 +22,10 @@ PREPARATION = (
 
 def prepare(decibels: np.ndarray, settings: Settings) -> np.ndarray:
     """Turn one (frames, bands) spectrogram in dB into what `settings.distance` compares. No other call is consulted."""
+    if settings.distance == "outline":
+        return outline(decibels, settings).astype(np.float32)
     values = preprocess(decibels, settings)
-    if settings.distance in ("stretch", "outline"):
+    if settings.distance == "stretch":
         values = stretch(values, settings.stretch_frames)
     values = for_metric(values, settings.metric)
     if settings.distance == "dtw" and settings.metric in ("cosine", "correlation"):
@@ -54,7 +57,9 @@ def describe(settings: Settings) -> str:
         "clipped to [0, 3]": settings.clip,
     }
     alignment = {
-        "outline": "reduced to an outline",
+        "outline": f"reduced to outlines (trimmed, limited to {RANGE_DB} dB and stretched to {settings.stretch_frames} "
+        "frames, then described by low cepstral coefficients, the modulation spectrum and the log duration, "
+        f"with weight {settings.duration_weight:g})",
         "pad": "zero-padded on the right",
         "stretch": f"stretched to {settings.stretch_frames} frames",
         "shift": "slid along each other to their best match (at least 90% of the shorter overlapping)",

@@ -210,6 +210,9 @@ class Study:
     @cached_property
     def spectrograms(self) -> Ragged:
         """`spectrograms[i]` is call i's (frames, bands) array, in dB below its loudest point."""
+        return self._map_spectrograms()
+
+    def _map_spectrograms(self) -> Ragged:
         compute = partial(steps.spectrogram_parts, self._call_set, self.settings)
         return self.cache.ragged("spectrograms", self.spectrogram_key, compute)
 
@@ -252,8 +255,9 @@ class Study:
             space.choose_search(self.settings.search)
         else:
             key = [self.spectrogram_key, self._values(PREPARATION)]
+            # A mapping of its own, so that the spectrograms leave memory once they have been read through.
             prepared = self.cache.ragged(
-                "prepared", key, lambda: steps.prepared_parts(self.spectrograms, self.settings)
+                "prepared", key, lambda: steps.prepared_parts(self._map_spectrograms(), self.settings)
             )
             space = space_of(prepared, self.settings)
         return self._remembering(space, self.space_key)
