@@ -1,0 +1,98 @@
+"""Starting our servers and driving them in Chromium. Shared by the tests, the benchmark and docs/screenshots.py."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import expect, sync_playwright
+
+PATIENCE_S = 180  # a loaded machine is slow; a passing test never waits this long
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+LOCAL = re.compile(r"(https?|wss?)://127\.0\.0\.1[:/]|data:|blob:|about:")
+
+expect.set_options(timeout=PATIENCE_S * 1000)
+
+
+def until(condition):
+    """Poll until `condition()` gives something true, and return that."""
+    deadline = time.monotonic() + PATIENCE_S
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return result
+
+
+@contextmanager
+def running(*arguments, cwd, **env):
+    """Run a `callmap` server command. Yields the process, with the `address` and the `output` that it printed."""
+    with tempfile.TemporaryDirectory() as home:
+        log = Path(home, "log")
+        own = {f"JUPYTER{name}_DIR": home for name in ("_CONFIG", "_RUNTIME", "LAB_SETTINGS", "LAB_WORKSPACES")}
+        command = [sys.executable, "-m", "helpers", *map(str, arguments), "--no-browser"]
+        with log.open("wb") as out:
+            server = subprocess.Popen(command, cwd=cwd, env=os.environ | own | env, stdout=out, stderr=out)
+        try:
+            server.output = lambda: log.read_text(errors="replace")
+            pattern = re.compile(r"http://\S+token=\w+(?=\n)")
+            until(lambda: pattern.search(server.output()) or server.poll() is not None)
+            assert server.poll() is None, server.output()
+            server.address = pattern.search(server.output())[0]
+            yield server
+        finally:
+            server.terminate()
+            server.wait(PATIENCE_S)
+
+
+@contextmanager
+def chromium():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+
+
+@contextmanager
+def visit(browser, address, size=(1366, 768)):
+    """Open a page that counts the sounds it plays. It must raise no error, and ask for nothing off this machine."""
+    with browser.new_context(viewport={"width": size[0], "height": size[1]}) as context:
+        page, faults = context.new_page(), []
+        page.set_default_timeout(PATIENCE_S * 1000)
+        context.on("request", lambda request: LOCAL.match(request.url) or faults.append(request.url))
+        context.route(lambda url: not LOCAL.match(url), lambda route: route.abort())
+        page.on("pageerror", lambda error: "blob:" in (error.stack or "") and faults.append(error.stack))
+        page.add_init_script("window.plays = 0; addEventListener('play', () => window.plays++, true)")
+        page.goto(address, wait_until="commit")
+        yield page
+        assert not faults, faults
+
+
+def settle(page):
+    """Wait until Python has answered every request, and the map is drawn."""
+    expect(page.locator(".callmap").first).to_be_visible()
+    expect(page.locator(".callmap:not([aria-busy=false])")).to_have_count(0)
+
+
+def places(page):
+    """Give each call on the 2D map its place in the window, in pixels."""
+    found = page.locator(".map").evaluate(
+        """map => {
+            const {xaxis: x, yaxis: y} = map._fullLayout, box = map.getBoundingClientRect();
+            return map.data.flatMap(trace => trace.customdata.map((call, i) =>
+                [call, box.x + x._offset + x.l2p(trace.x[i]), box.y + y._offset + y.l2p(trace.y[i])]));
+        }"""
+    )
+    return {call: (x, y) for call, x, y in found}
+
+
+def lasso(page, left, top, right, bottom):
+    page.mouse.move(left, top)
+    page.mouse.down()
+    for corner in ((right, top), (right, bottom), (left, bottom), (left, top + 10)):
+        page.mouse.move(*corner, steps=2)
+    page.mouse.up()
+    expect(page.locator("[data-slot=group] h3")).to_contain_text("selected")
+    settle(page)
