@@ -139,7 +139,7 @@ def test_a_seed_repeats_a_fit_and_units_do_not_matter():
 
 def test_short_chains_say_so_and_long_ones_do_not():
     calls = shapes.simulate(20, bands=10, frames=(12, 20), knots=24).calls
-    short, long = (shapes.fit_shape(calls, iterations=n, resamples=0) for n in (20, None))
+    short, long = (shapes.fit_shape(calls, iterations=n, resamples=0) for n in (20, 500))
     assert not short.converged
     assert short.warnings[0].startswith("Not converged")
     assert long.converged

@@ -18,8 +18,8 @@ from helpers.parallel import log, run_tasks
 from helpers.representation.spectrograms import SPECTROGRAM
 
 if TYPE_CHECKING:
-    from helpers.study.study import Study
     from helpers.study.cache import Cache
+    from helpers.study.study import Study
 
 MAX_TYPES = 100
 

@@ -55,11 +55,15 @@ def subgroup(calls: Packed, field: np.ndarray, warps: np.ndarray) -> np.ndarray:
     times, rows = np.linspace(*CORE, 32), []
     for call, (start, end) in zip(calls.split(), warps, strict=True):
         residual = call - view(field, (start, end), len(call))
-        rows.append(interpolate(residual - residual.mean(), np.clip((times - start) / (end - start), 0, 1)).ravel())
+        reached = (start <= times) & (times <= end)  # elsewhere the call says nothing, so it does not differ
+        aligned = interpolate(residual - residual.mean(), (times - start) / (end - start))
+        rows.append((aligned * reached[:, None]).ravel())
     residuals = np.array(rows) - np.mean(rows, axis=0)
     directions, sizes, _ = np.linalg.svd(residuals, full_matrices=False)
     scores = directions[:, :3] * sizes[:3]
     separation, cuts = _best_cut(scores)
+    # In pure noise the main directions are just the noisiest calls. A real one is shared, so it outweighs its calls.
+    separation *= sizes[:3] ** 2 > 2 * (residuals**2).sum(axis=1) @ directions[:, :3] ** 2
     by_chance, _ = _best_cut(np.random.default_rng(0).random((len(scores), 2000)))
     best = separation.argmax()
     above = scores[:, best] > cuts[best]

@@ -13,8 +13,8 @@ from helpers.presentation.plots import style
 from helpers.presentation.plots.calls import _frequency_ticks
 
 if TYPE_CHECKING:
-    from helpers.study.study import Study
     from helpers.study.shapes import LatentShapes
+    from helpers.study.study import Study
 
 WARNING = "#b00020"
 TYPE_SIZE = (6.2, 2.15)  # inches
