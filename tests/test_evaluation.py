@@ -172,8 +172,9 @@ def test_the_typical_call_is_the_medoid():
     assert structure.typical_calls(space, [*"aaabbb", ""]) == {"a": 1, "b": 4}
 
 
-def test_zebra_finch_reference_values(real_data, tmp_path):
-    study = Study(real_data / "zebra_finch/single_calls.csv", out=tmp_path, preset="paper")
+def test_zebra_finch_reference_values(real_data, tmp_path_factory):
+    out = tmp_path_factory.getbasetemp() / "single_calls"  # one cache for every test of these calls
+    study = Study(real_data / "zebra_finch/single_calls.csv", out=out, preset="paper")
     labels, spaces = study.source_labels, {"original": study.space, "map": study.map_space}
     table = evaluation.baselines(spaces, labels, study.calls.duration_s, groups=study.callers)
     S = table.set_index(["space", "across"]).S

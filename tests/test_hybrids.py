@@ -54,14 +54,14 @@ def test_a_tie_between_the_parents_is_not_a_success():
         hybrids.parent_shares(votes, ["odd"] * 5, LABELS)
 
 
-def test_held_out_zebra_finches_are_classified_as_well_as_by_leave_one_out(real_data, tmp_path):
+def test_held_out_zebra_finches_are_classified_as_well_as_by_leave_one_out(real_data, tmp_path, tmp_path_factory):
     source, audio = real_data / "zebra_finch/single_calls.csv", real_data / "zebra_finch/audio"
     table = pd.read_csv(source, dtype=str)
     held_out = table.sample(frac=0.2, random_state=0)
     held_out.to_csv(tmp_path / "new.csv", index=False)
     table.drop(held_out.index).to_csv(tmp_path / "old.csv", index=False)
 
-    whole = Study(source, out=tmp_path / "whole")
+    whole = Study(source, out=tmp_path_factory.getbasetemp() / "single_calls")
     right = hybrids.classify(whole.space.neighbours(5), whole.labels).predicted_label == whole.labels
     new = (
         Study(tmp_path / "old.csv", audio=audio, out=tmp_path / "old").project(tmp_path / "new.csv", audio=audio).calls

@@ -13,6 +13,8 @@ from helpers.presentation import report
 @pytest.fixture(autouse=True)
 def small_pictures(monkeypatch):
     monkeypatch.setattr(report, "DPI", 30)
+    monkeypatch.setattr(report, "SUSPECTS", 1)
+    monkeypatch.setattr(report, "CLUSTER_EXAMPLES", 1)
 
 
 def section(page, name):
@@ -64,8 +66,7 @@ def test_a_full_report(tmp_path):
         (["a", "b"] * 7, "uv", "No label is shared by two callers"),
     ],
 )
-def test_what_is_absent_is_explained(tmp_path, monkeypatch, labels, callers, reason):
-    monkeypatch.setattr(report, "SUSPECTS", 1)
+def test_what_is_absent_is_explained(tmp_path, labels, callers, reason):
     page = BeautifulSoup(report.render_report(write_tones(tmp_path, labels, callers)), "html.parser")
     assert reason in section(page, "scores")
     assert page.find(id="map").find_next_sibling().name == "img"

@@ -58,8 +58,9 @@ def test_identical_audio_under_two_labels():
 
 
 @pytest.mark.parametrize("preset", ["auto", "paper"])
-def test_planted_zebra_finch_errors_fill_the_top_of_the_list(real_data, tmp_path, preset):
-    study = Study(real_data / "zebra_finch/single_calls.csv", out=tmp_path, preset=preset)
+def test_planted_zebra_finch_errors_fill_the_top_of_the_list(real_data, tmp_path_factory, preset):
+    out = tmp_path_factory.getbasetemp() / "single_calls"
+    study = Study(real_data / "zebra_finch/single_calls.csv", out=out, preset=preset)
     caught = []
     for seed in range(10):
         wrong, planted = spotter.plant_errors(study.source_labels, share=0.05, seed=seed)
