@@ -210,13 +210,21 @@ def test_long_calls_are_thinned_without_losing_their_warp():
     np.testing.assert_allclose(shapes.align(truth.field, truth.calls).warps, truth.warps, atol=0.005)
 
 
+def test_the_smallest_type_is_fitted_with_a_warning():
+    calls = shapes.simulate(shapes.MIN_CALLS, **SMALL).calls
+    fit = quick(calls, resamples=20)
+    assert [warning.partition(":")[0] for warning in fit.warnings] == ["Few calls"]
+    assert np.all(fit.margin > 0)
+    assert shapes.noise_floor(calls) > shapes.noise_floor(shapes.simulate(40, **SMALL).calls)
+
+
 CALLS = shapes.simulate(6, **SMALL).calls
 
 
 @pytest.mark.parametrize(
     ("calls", "options", "message"),
     [
-        (CALLS[:5], {}, "at least 6 calls, and there are 5"),
+        (CALLS[:4], {}, "at least 5 calls, and there are 4"),
         ([*CALLS, CALLS[0][:3]], {}, "Call 6 has 3 frames"),
         ([*CALLS, CALLS[0][:, :4]], {}, "Call 6 has shape"),
         ([*CALLS, CALLS[0] * np.nan], {}, "Call 6 holds missing"),

@@ -47,7 +47,7 @@ def study(tmp_path):
 def test_the_command_writes_distances_and_says_what_it_left_out(study, caplog):
     with caplog.at_level(logging.INFO, "callmap"):
         result = write_shapes(study, iterations=20)
-    for words in ("'rare': a shape needs 6 calls, and it has 2", "24.wav", "no label", "'label'. Not converged"):
+    for words in ("'rare': a shape needs 5 calls, and it has 2", "24.wav", "no label", "'label'. Not converged"):
         assert words in caplog.text
 
     table = pd.read_csv(study.folder / "shape_distances.csv", index_col=0)

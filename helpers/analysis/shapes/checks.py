@@ -7,7 +7,7 @@ from helpers.analysis.shapes.warping import CORE, LEEWAY, Packed, interpolate, v
 QUANTITIES = ("shape", "warps", "offsets", "noise", "kernel", "ripple")
 MAX_RHAT, MAX_SHARE_ABOVE, MIN_ESS = 1.1, 0.1, 50
 MAX_SHARE_AT_LIMIT = 0.25
-SMALLEST_GROUP = 0.1
+MIN_GROUP_CALLS, MIN_GROUP_SHARE = 3, 0.1
 
 
 def diagnose(draws: np.ndarray) -> tuple[float, float, float]:
@@ -36,7 +36,7 @@ def share_at_limit(warps: np.ndarray) -> float:
 def _best_cut(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Cut each column where its two sides lie furthest apart for their spread (Ashman's D). Returns D and the cut."""
     ordered, count = np.sort(values, axis=0), len(values)
-    smallest = max(3, round(SMALLEST_GROUP * count))
+    smallest = max(MIN_GROUP_CALLS, round(MIN_GROUP_SHARE * count))
     sizes = np.arange(smallest, count - smallest + 1)
     sums, squares = ordered.cumsum(axis=0), (ordered**2).cumsum(axis=0)
     left, right = sizes[:, None], count - sizes[:, None]
@@ -52,6 +52,8 @@ def subgroup(calls: Packed, field: np.ndarray, warps: np.ndarray) -> np.ndarray:
     Groups are sought along the three main directions in which aligned calls differ from the shape. They count if
     they are better separated than in 99.8% of samples from a flat distribution, the hardest case with no gap.
     """
+    if len(warps) < 2 * MIN_GROUP_CALLS:
+        return np.zeros(len(warps), bool)
     times, rows = np.linspace(*CORE, 32), []
     for call, (start, end) in zip(calls.split(), warps, strict=True):
         residual = call - view(field, (start, end), len(call))

@@ -16,7 +16,7 @@ from helpers.analysis.shapes.warping import CORE, Packed, pack, view
 from helpers.errors import CallmapError
 from helpers.parallel import log, run_tasks
 
-MIN_CALLS, FEW_CALLS = 6, 15
+MIN_CALLS, FEW_CALLS = 5, 15
 MIN_CALLERS = 3
 MIN_KNOTS, MAX_KNOTS = 24, 96
 MAX_BANDS = 128
