@@ -4,7 +4,9 @@ import pytest
 import soundfile
 from scipy import signal
 
+from helpers import Study
 from helpers.errors import CallmapError
+from helpers.presentation import plots
 from helpers.representation.features import MAP_COLUMNS, acoustic_features, measure, pitch, with_f0_range
 from helpers.settings import Settings
 
@@ -69,6 +71,8 @@ def test_snr_uses_the_quieter_side_and_else_the_quietest_part_of_the_clip():
     assert (found["snr_db"], found["noise_from"]) == (pytest.approx(20, abs=0.2), "surroundings")
     found = measure(np.concatenate([quiet[:400], call]), RATE, context=(quiet[:10], quiet[:0]), **RANGES)
     assert (found["snr_db"], found["noise_from"]) == (pytest.approx(20, abs=0.5), "clip")
+    found = measure(call, RATE, context=(quiet[:200], quiet[:0]), **RANGES)
+    assert (found["snr_db"], found["noise_from"]) == (pytest.approx(20, abs=0.5), "clip")
 
 
 def test_a_neighbouring_syllable_is_not_taken_for_noise():
@@ -123,3 +127,21 @@ def test_real_bats_sweep_down_along_their_spectrograms_ridge(real_data):
         ridge = hz[hz > 12e3][power[hz > 12e3].argmax(axis=0)]
         errors.append(np.median(np.abs(contour.f0_hz / np.interp(contour.times_s, times, ridge) - 1)))
     assert max(errors) < 0.1
+
+
+def test_plots_show_the_measured_pitch_and_labels_as_typed(tmp_path):
+    labels = ["$a_b", "_x"] * 6
+    for number in range(12):
+        call = stack(500 + 300 * (number % 2), harmonics=(1, 2, 3)) + 0.05 * noise(0.2, number)
+        soundfile.write(tmp_path / f"{number}.wav", call / 4, RATE)
+    pd.DataFrame({"filename": [f"{n}.wav" for n in range(12)], "label": labels}).to_csv(tmp_path / "t.csv", index=False)
+    study = Study(tmp_path / "t.csv", out=tmp_path / "study")
+
+    contours = plots.pitch(study, [0, 1])
+    assert [np.median(ax.lines[0].get_ydata()) for ax in contours.axes] == pytest.approx([0.5, 0.8], rel=0.01)
+    by_type = plots.acoustic_features(study)
+    assert [text.get_text() for text in by_type.axes[0].get_yticklabels()] == labels[:2]
+    assert by_type.axes[MAP_COLUMNS.index("f0_mean_hz")].lines[0].get_xdata() == pytest.approx([500, 800], rel=0.01)
+    maps = plots.sample_maps(study, [1, 3], {"map": np.eye(2)})
+    assert [text.get_text() for text in maps.axes[0].get_legend().get_texts()] == ["_x"]
+    assert all(figure.png(dpi=20) for figure in (contours, by_type, maps))

@@ -189,7 +189,8 @@ def measure(
         From 0 to 1. A call without a pitch still gets F0 values, and this is low.
     snr_db, noise_from
         The call's power against that of the quietest 20 ms of its `context` ("surroundings"). Without that much context
-        the quietest twentieth of the clip stands in ("clip"), which understates the ratio of a tightly cut call.
+        the quietest twentieth of the clip, or of what context there is, stands in ("clip"). That understates the ratio
+        of a tightly cut call.
     """
     sound, new_rate = _in_band(samples, rate, band_hz)
     start, stop = _energy_span(sound)
@@ -202,9 +203,11 @@ def measure(
     middle = (len(f0) - tenth) // 2
     first, mid, last = np.median(f0[:tenth]), np.median(f0[middle : len(f0) - middle]), np.median(f0[-tenth:])
 
-    sides = [_in_band(side, rate, band_hz)[0] for side in context if len(side) >= NOISE_S * rate]
-    noises = [_quietest(side, round(NOISE_S * new_rate)) for side in sides] or [_quietest(sound, len(sound) // 20)]
-    snr_db = 10 * np.log10((np.mean(sound[start:stop] ** 2) + TINY) / (min(noises) + TINY))
+    surrounded = any(len(side) >= NOISE_S * rate for side in context)
+    quiet_s = NOISE_S if surrounded else len(samples) / rate / 20
+    sides = [_in_band(side, rate, band_hz)[0] for side in context if len(side) >= quiet_s * rate]
+    noise = min(_quietest(part, round(quiet_s * new_rate)) for part in (sides if surrounded else [sound, *sides]))
+    snr_db = 10 * np.log10((np.mean(sound[start:stop] ** 2) + TINY) / (noise + TINY))
     return {
         "duration_99_s": (stop - start) / new_rate,
         "cpp_db": _cepstral_peak_prominence(power, new_rate, band_hz, f0_range_hz),
@@ -218,7 +221,7 @@ def measure(
         "f0_change_hz": last - first,
         "periodicity": contour.periodicity,
         "snr_db": min(snr_db, MAX_SNR_DB),
-        "noise_from": "surroundings" if sides else "clip",
+        "noise_from": "surroundings" if surrounded else "clip",
     }
 
 

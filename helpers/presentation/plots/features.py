@@ -11,7 +11,6 @@ from helpers.analysis.evaluation import encode_for
 from helpers.errors import CallmapError
 from helpers.presentation.plots import style
 from helpers.presentation.plots.calls import call_title
-from helpers.presentation.plots.evaluation import check_drawable
 from helpers.presentation.plots.maps import map_axes, scatter
 from helpers.representation import features
 from helpers.representation.spectrograms import band_centres
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     from helpers.study import Study
 
 MAX_CONTOURS = 24
+MAX_ROWS = 30
 
 
 def _panels(count: int, columns: int, size: tuple[float, float], **options: Any) -> tuple[style.Figure, Any]:
@@ -40,9 +40,9 @@ def acoustic_features(study: "Study", table: pd.DataFrame | None = None, labels:
     """
     table = study.features[list(features.MAP_COLUMNS)] if table is None else table
     names, codes = encode_for(len(table), study.labels[table.index] if labels is None else labels)
-    check_drawable(len(names))
-    quantiles = [table.groupby(codes).quantile(share) for share in (0.05, 0.25, 0.5, 0.75, 0.95)]
-    present, palette = [[*names, ""][code] for code in quantiles[0].index], style.colours_in(study, names)
+    commonest = pd.Series(codes).value_counts().index[:MAX_ROWS].sort_values()
+    quantiles = [table.groupby(codes).quantile(share).loc[commonest] for share in (0.05, 0.25, 0.5, 0.75, 0.95)]
+    present, palette = [[*names, ""][code] for code in commonest], style.colours_in(study, names)
     places, colours = np.arange(len(present)), [palette[name] for name in present]
     figure, axes = _panels(table.shape[1], 5, (2.0, 0.8 + 0.19 * len(present)), sharey=True)
     for ax, column in zip(axes, table, strict=True):
@@ -50,9 +50,11 @@ def acoustic_features(study: "Study", table: pd.DataFrame | None = None, labels:
         ax.hlines(places, lowest, highest, colours, linewidth=1)
         ax.hlines(places, low, high, colours, linewidth=6)
         ax.plot(median, places, "o", color="white", markeredgecolor=style.INK, markersize=4)
-        ax.set(xlabel=style.shown(column), ylim=(len(present) - 0.5, -0.5))
+        ax.set(title=style.shown(column), ylim=(len(present) - 0.5, -0.5))
         ax.xaxis.set_major_locator(MaxNLocator(3))
     style.label_ticks(axes[0].yaxis, present)
+    if len(commonest) < len(set(codes)):
+        figure.suptitle(f"The {MAX_ROWS} commonest of {len(set(codes)):,} labels")
     return figure
 
 
