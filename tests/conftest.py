@@ -2,7 +2,10 @@ import os
 from pathlib import Path
 
 import matplotlib
+import numpy as np
+import pandas as pd
 import pytest
+import soundfile
 
 matplotlib.use("Agg")
 
@@ -13,3 +16,20 @@ def real_data():
     if not os.environ.get("CALLMAP_TEST_DATA"):
         pytest.skip("set CALLMAP_TEST_DATA to the folder of real recordings")
     return Path(os.environ["CALLMAP_TEST_DATA"]).resolve()
+
+
+@pytest.fixture
+def clips(tmp_path):
+    """A table of 36 short sweeps of three types by four callers, with the audio beside it."""
+    rng, rows = np.random.default_rng(0), []
+    (tmp_path / "data" / "audio").mkdir(parents=True)
+    for i in range(36):
+        label, (low, high) = [("up", (600, 2400)), ("down", (2400, 600)), ("flat", (1500, 1500))][i % 3]
+        rate = (8000, 16000)[i % 2]
+        hz = np.linspace(low, high, int(rate * rng.uniform(0.1, 0.13))) * rng.uniform(0.95, 1.05)
+        samples = 0.5 * np.sin(2 * np.pi * np.cumsum(hz) / rate) + rng.normal(0, 0.01, len(hz))
+        soundfile.write(tmp_path / "data" / "audio" / f"{i}.wav", samples, rate)
+        rows.append((f"{i}.wav", label, f"caller{i % 4}"))
+    table = tmp_path / "data" / "sweeps.csv"
+    pd.DataFrame(rows, columns=["filename", "label", "individual"]).to_csv(table, index=False)
+    return table

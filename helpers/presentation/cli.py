@@ -59,6 +59,24 @@ def _parser() -> argparse.ArgumentParser:
 
     shapes = command("shapes", "fit each call type's latent shape, and measure their distances")
     shapes.add_argument("study", type=Path, metavar="STUDY")
+
+    segment = command("segment", "find the calls in long recordings", settings=True)
+    segment.add_argument("recordings", type=Path, metavar="RECORDINGS", help="an audio file, or a folder of them")
+    segment.add_argument("--out", type=Path, metavar="FILE.csv", required=True)
+    segment.add_argument("--plot", type=Path, metavar="FILE.png", help="also draw the first calls found, for checking")
+
+    export = command("export", "write reviewed labels or clusters as Raven or Audacity annotations")
+    export.add_argument("study", type=Path, metavar="STUDY")
+    export.add_argument("--out", type=Path, metavar="DIR", required=True)
+    export.add_argument("--to", choices=["raven", "audacity"], default="raven")
+    export.add_argument("--column", default="label", help="a column of calls.csv, such as cluster")
+
+    for name, summary in (("explore", "see, hear and label the map"), ("review", "go through the suspect labels")):
+        page = command(name, summary, server=True)
+        page.add_argument("study", type=Path, nargs="?", metavar="STUDY", help="the synthetic example by default")
+    command("new", "go from your own files to a map, in the browser", server=True)
+    lessons = command("lessons", "open the course in JupyterLab", server=True)
+    lessons.add_argument("directory", type=Path, nargs="?", metavar="DIR", help="copy the course here first")
     return parser
 
 

@@ -1,13 +1,16 @@
-"""What each `callmap` command does and prints. Plots and servers are imported only by the commands that need them."""
+"""What each `callmap` command does and prints. Plots are imported only by the commands that need them."""
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
 from helpers import files
+from helpers.input import segmentation
+from helpers.input.export import export_annotations
 from helpers.parallel import cluster, log
+from helpers.presentation import servers
 from helpers.study.calls import count_reasons
 from helpers.study.folder import read_settings
 from helpers.study.study import Study
@@ -92,3 +95,46 @@ def shapes(*, study: Path) -> None:
     from helpers.presentation.shapes import write_shapes
 
     write_shapes(Study.open(study))
+
+
+def segment(*, recordings: Path, out: Path, plot: Path | None, changes: Changes) -> None:
+    """Find calls in long recordings."""
+    options: dict[str, Any] = dict(changes)
+    segmentation.SegmentOptions.of(**options)
+    if plot:
+        files.check_replaceable(plot)
+    table = segmentation.segment(recordings, out=out, **options)
+    if plot and len(table):
+        from helpers.presentation import plots
+
+        start_s = max(0, table["onset_s"].iat[0] - 0.5)
+        files.write_ours(
+            plot, plots.segmentation(out.parent / table["filename"].iat[0], start_s=start_s, **options).png()
+        )
+        log.info("Check the result in %s", plot)
+
+
+def export(*, study: Path, out: Path, to: Literal["raven", "audacity"], column: str) -> None:
+    """Write a column of a study as annotation files."""
+    written = export_annotations(Study.open(study).table(), out, kind=to, column=column)
+    log.info("Wrote %d files to %s", len(written), out)
+
+
+def explore(*, study: Path | None, port: int | None, browser: bool) -> None:
+    """Serve the explorer."""
+    servers.serve("explorer", study, port=port, browser=browser)
+
+
+def review(*, study: Path | None, port: int | None, browser: bool) -> None:
+    """Serve the review."""
+    servers.serve("review", study, port=port, browser=browser)
+
+
+def new(*, port: int | None, browser: bool) -> None:
+    """Serve the page for a new species."""
+    servers.serve("new_species", None, port=port, browser=browser)
+
+
+def lessons(*, directory: Path | None, port: int | None, browser: bool) -> None:
+    """Open the course."""
+    servers.open_lessons(directory, port=port, browser=browser)

@@ -1,0 +1,122 @@
+"""Decisions survive everything that users do to a study, and are never applied to the wrong call."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile as sf
+
+from helpers import CallmapError, Study
+
+
+@pytest.fixture
+def reopen(clips, tmp_path):
+    return lambda **settings: Study(clips, out=tmp_path / "study", **settings)
+
+
+def label_of(study, filename):
+    return study.calls.set_index("filename").at[filename, "label"]
+
+
+def edit(table, change):
+    change(pd.read_csv(table, dtype=str)).to_csv(table, index=False)
+
+
+@pytest.mark.parametrize("label", ["=1+1", 'a"b', "<b>x</b>", "grünt", "007", "a,b;c"])
+def test_a_decision_survives_other_settings_and_a_reordered_table(reopen, clips, label):
+    source = clips.read_bytes()
+    reopen().review([4], label, reviewer="=me")
+    assert clips.read_bytes() == source
+    edit(clips, lambda table: table[::-1])
+    study = reopen(distance="pad", fmax_hz=3000)
+    assert label_of(study, "4.wav") == label and (study.labels != study.source_labels).sum() == 1
+    assert ",=" not in (study.folder / "reviews.csv").read_text(encoding="utf-8")
+
+
+def test_undo_only_appends_and_restores_the_decision_before(reopen):
+    study = reopen()
+    study.review([0, 1], "first", how="lasso")
+    action = study.review([1, 2], "second")
+    before = (study.folder / "reviews.csv").read_bytes()
+    study.undo(action)
+    study.review([0], unsure=True)
+    assert (study.folder / "reviews.csv").read_bytes().startswith(before)
+    assert reopen().labels[:3].tolist() == ["first", "first", "flat"]
+    assert reopen().reviews.decisions[:3].tolist() == ["unsure", "relabel", ""]
+
+
+def test_a_decision_follows_a_renamed_file_but_not_changed_audio_or_labels(reopen, clips):
+    reopen().review(range(5), "new")
+    audio = clips.parent / "audio"
+    (audio / "0.wav").rename(audio / "renamed.wav")
+    samples, rate = sf.read(audio / "1.wav")
+    sf.write(audio / "1.wav", samples[::-1], rate)
+    for name in ("twin1.wav", "twin2.wav"):
+        (audio / name).write_bytes((audio / "4.wav").read_bytes())
+    text = clips.read_text().replace("\n0.wav", "\nrenamed.wav").replace("\n2.wav,flat", "\n2.wav,up")
+    clips.write_text(text.replace("\n3.wav", "\ngone.wav").replace("\n4.wav", "\ntwin1.wav") + "twin2.wav,down,\n")
+    study = reopen()
+    assert study.calls.loc[study.labels == "new", "filename"].tolist() == ["renamed.wav"]
+    assert study.reviews.unapplied["reason"].tolist() == [
+        "the call's audio has changed",
+        "the label in the source has changed",
+        "no call matches",
+        "several calls have this audio",
+    ]
+
+
+def test_a_decision_survives_added_calls_that_change_the_loudest_channel(tmp_path):
+    stereo = np.random.default_rng(0).uniform(-0.1, 0.1, (16000, 2)) * [2, 1]
+    stereo[12000:, 1] *= 9
+    sf.write(tmp_path / "a.wav", stereo, 8000)
+    table = pd.DataFrame({"filename": "a.wav", "onset_s": np.arange(20) / 10, "offset_s": np.arange(1, 21) / 10})
+    table[:12].to_csv(tmp_path / "t.csv", index=False)
+    first = Study(tmp_path / "t.csv", out=tmp_path / "study")
+    first.review([3], "new")
+    table.to_csv(tmp_path / "t.csv", index=False)
+    second = Study(tmp_path / "t.csv", out=tmp_path / "study")
+    assert (first.calls["channel"][3], second.calls["channel"][3], second.labels[3]) == (1, 2, "new")
+
+
+def test_a_row_cut_off_by_a_crash_harms_no_other(reopen):
+    study = reopen()
+    study.review([0], "kept")
+    study.review([1], 'grünt, "torn"')
+    path = study.folder / "reviews.csv"
+    content = path.read_bytes()
+    path.write_bytes(content[: content.index("ü".encode()) + 1])
+    reopen().review([2], "später")
+    assert reopen().labels[:3].tolist() == ["kept", "down", "später"]
+    assert reopen().reviews.unapplied["reason"].tolist() == ["the row is incomplete"]
+
+
+def test_the_file_still_works_after_a_spreadsheet_has_saved_it(reopen):
+    study = reopen()
+    study.review([0], "grünt")
+    path = study.folder / "reviews.csv"
+    pd.read_csv(path).assign(note="mine").to_csv(path, sep=";", decimal=",", encoding="cp1252", index=False)
+    reopen().review([1], "später")
+    assert reopen().labels[:2].tolist() == ["grünt", "später"]
+    path.write_text("something,else\n")
+    with pytest.raises(CallmapError, match="lacks the columns"):
+        reopen().review([2], "x")
+    assert path.read_text() == "something,else\n"
+
+
+def test_two_processes_at_once_lose_nothing(reopen, clips):
+    folder = reopen().cache.folder.parent
+    code = "import sys, helpers; s = helpers.Study(sys.argv[1], out=sys.argv[2]); n = int(sys.argv[3])\n"
+    code += "for i in range(n, 36, 2): s.review([i], f'by {n}')"
+    processes = [subprocess.Popen([sys.executable, "-c", code, clips, folder, n]) for n in "01"]
+    assert [process.wait() for process in processes] == [0, 0]
+    assert reopen().labels.tolist() == ["by 0", "by 1"] * 18
+
+
+def test_headline_scores_stay_on_the_source_labels(reopen):
+    study = reopen()
+    before = study.scores["original"]
+    study.review([0, 1, 2], "up")
+    assert study.scores["original"] == before
+    assert study.scores["reviewed"]["changed"] == 2 and study.scores["reviewed"]["original"]["S"] < before["S"]

@@ -1,0 +1,208 @@
+"""The study folder and `callmap run`: fresh results, no repeated work, and nothing of the user's overwritten."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile as sf
+
+from helpers import CallmapError, Study, files
+from helpers.presentation.cli import main
+from helpers.study import calls as calls_module
+from helpers.study import steps
+from helpers.study import study as study_module
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(*words):
+    return main(["run", *map(str, words), "--only", "map"])
+
+
+def read(path):
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
+
+
+def test_a_whole_run_writes_the_contract(clips, tmp_path, capsys):
+    sf.write(clips.parent / "audio/tiny.wav", [0.1, -0.2, 0.3], 8000)
+    sf.write(clips.parent / "audio/silent.wav", np.zeros(800), 8000)
+    with clips.open("a") as file:
+        file.write("tiny.wav,up,caller0\nsilent.wav,up,\nabsent.wav,,\n0.wav,up,caller0\n0.wav,down,caller0\n")
+    assert main(["run", str(clips)]) == 0
+    folder, shown = tmp_path / "studies/sweeps", capsys.readouterr().out
+    calls, skipped = read(folder / "calls.csv"), read(folder / "skipped.csv")
+    assert skipped["filename"].tolist() == ["silent.wav", "absent.wav", "0.wav"]
+    assert len(calls) + len(skipped) == len(read(clips)) and calls["id"].is_unique
+    contract = "id filename onset_s offset_s channel duration_s label individual umap_1 umap_2 umap_3 umap2d_1 umap2d_2"
+    assert {*contract.split(), "cluster", "suspicion", "suggested_label"} <= set(calls)
+    scores = json.loads((folder / "scores.json").read_text())
+    assert scores["calls"] == 38 and scores["original"]["S"] > 85 and scores["umap"]["S_cross_caller"] > 80
+    assert "Skipped 3" in shown and "window_s=" in shown and (folder / "report.html").is_file()
+
+    assert run(clips, "--set", "seed=1") == 0
+    assert not (folder / "scores.json").exists() and not (folder / "report.html").exists()
+
+
+def test_settings_toml_repeats_the_study(clips, tmp_path):
+    assert run(clips, "--out", "first", "--set", "distance=shift", "--set", "seed=3") == 0
+    assert run("--settings", "first/settings.toml", "--out", "second") == 0
+    assert (tmp_path / "first/calls.csv").read_bytes() == (tmp_path / "second/calls.csv").read_bytes()
+    saved = tomllib.loads((tmp_path / "first/settings.toml").read_text())
+    assert saved["format_version"] == 1 and saved["fmax_hz"] > 2400 and "umap-learn" in saved["versions"]
+
+
+def test_unchanged_steps_are_not_repeated(clips, monkeypatch):
+    expected = Study(clips).table()
+    table = read(clips)
+    table.assign(label=table["label"].str.upper()).to_csv(clips, index=False)
+    for module, name in (
+        (steps, "spectrogram"),
+        (steps, "prepare"),
+        (study_module, "embed"),
+        (calls_module, "measure_calls"),
+    ):
+        monkeypatch.setattr(module, name, None)
+    again = Study(clips).table()
+    assert again["umap_1"].equals(expected["umap_1"]) and set(again["suggested_label"]) == {"UP", "DOWN", "FLAT"}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"window_s": 0.04}, {"fmax_hz": 2000}, {"scale": "linear"}, {"floor_db": 20}, {"bandpass_hz": (900, 2000)}, {"distance": "dtw"},
+     {"metric": "manhattan"}, {"clip": True}, {"subtract_median": True}, {"duration_weight": 9}, {"distance": "features"}],
+    ids=str,
+)  # fmt: skip
+def test_a_changed_setting_is_never_answered_from_the_cache(clips, change):
+    before = Study(clips).space.neighbours(5).distances
+    after = Study(clips, **change).space.neighbours(5).distances
+    np.testing.assert_array_equal(after, Study(clips, out="fresh", **change).space.neighbours(5).distances)
+    assert not np.array_equal(before, after)
+
+
+def test_audio_replaced_with_the_same_size_and_date_is_noticed(clips):
+    before, path = Study(clips).spectrograms[0], clips.parent / "audio/0.wav"
+    status, (samples, rate) = path.stat(), sf.read(path)
+    sf.write(path, samples[::-1], rate)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    after = Study(clips).spectrograms[0]
+    assert before[3].argmax() < before[-3].argmax() and after[3].argmax() > after[-3].argmax()
+
+
+def test_a_damaged_or_deleted_cache_is_made_again(clips):
+    study = Study(clips)
+    expected = study.embedding(3)
+    shutil.copytree(study.folder, "copy")
+    for path in study.folder.parent.parent.glob("copy/cache/*"):
+        path.write_bytes(path.read_bytes()[:-20])
+    np.testing.assert_array_equal(Study(clips, out="copy").embedding(3), expected)
+
+
+def test_a_killed_run_is_finished_by_the_next(clips, tmp_path):
+    process = subprocess.Popen([sys.executable, "-m", "helpers", "run", clips, "--out", "killed"])
+    while process.poll() is None and not list(tmp_path.glob("killed/cache/spectrograms*")):
+        time.sleep(0.01)
+    process.kill()
+    process.wait()
+    assert not (tmp_path / "killed/settings.toml").exists()
+    assert run(clips, "--out", "killed") == run(clips, "--out", "whole") == 0
+    assert (tmp_path / "killed/calls.csv").read_bytes() == (tmp_path / "whole/calls.csv").read_bytes()
+
+
+def test_edited_and_foreign_files_are_never_overwritten(clips, tmp_path, capsys):
+    assert run(clips, "--out", "study") == 0
+    edited = (tmp_path / "study/calls.csv").read_text().replace("flat", "my label")
+    (tmp_path / "study/calls.csv").write_text(edited)
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/skipped.csv").write_text("my notes")
+    assert run(clips, "--out", "study", "--set", "seed=1") == run(clips, "--out", "mine") == 1
+    assert (tmp_path / "study/calls.csv").read_text() == edited
+    assert (tmp_path / "mine/skipped.csv").read_text() == "my notes"
+    assert capsys.readouterr().err.count("will not be overwritten") == 2
+
+
+def test_a_study_refuses_another_source_and_default_folders_do_not_clash(clips, tmp_path):
+    Study(clips).save(only_map=True)
+    other = shutil.copytree(clips.parent, tmp_path / "other") / clips.name
+    with pytest.raises(CallmapError, match="belongs to"):
+        Study(other, out="studies/sweeps")
+    assert (Study(clips).name, Study(other).name) == ("sweeps", "other-sweeps")
+
+
+def test_a_study_moved_with_its_data_opens_with_the_same_map_and_no_umap(clips, tmp_path, tmp_path_factory):
+    study = Study(clips)
+    study.save()
+    moved = tmp_path_factory.mktemp("moved")
+    for name in ("data", "studies"):
+        shutil.move(tmp_path / name, moved)
+    shutil.rmtree(moved / "studies/sweeps/cache")
+    code = "import sys, helpers; print(helpers.Study.open(sys.argv[1]).embedding(2).tolist(), 'umap' in sys.modules)"
+    shown = subprocess.check_output([sys.executable, "-c", code, moved / "studies/sweeps"], text=True)
+    assert shown.strip() == f"{study.embedding(2).tolist()} False"
+    (moved / "data/audio/3.wav").unlink()
+    with pytest.raises(CallmapError, match="added, changed or lost"):
+        Study.open(moved / "studies/sweeps")
+
+
+def test_lessons_and_the_command_share_a_study(clips, tmp_path, monkeypatch):
+    (tmp_path / "notebooks").mkdir()
+    (tmp_path / "notebooks/study.toml").write_text('source = "../data/sweeps.csv"\ndistance = "pad"')
+    from_command = Study(clips).folder
+    monkeypatch.chdir(tmp_path / "notebooks")
+    monkeypatch.delenv("CALLMAP_COURSE", raising=False)
+    assert (Study.for_course().folder, Study.for_course().settings.distance) == (from_command, "pad")
+
+
+def test_expected_failures_are_messages(clips, tmp_path, capsys):
+    read(clips)[:4].to_csv(clips.with_name("few.csv"), index=False)
+    (tmp_path / "long").mkdir()
+    sf.write(tmp_path / "long/night.wav", np.random.default_rng(0).uniform(-1, 1, 8000 * 20), 8000)
+    failures = {
+        "Only 4 usable calls": [clips.with_name("few.csv")],
+        "callmap segment": ["long"],
+        "does not exist": ["nowhere"],
+        "k='0'": [clips, "--set", "k=0"],
+        "Cannot read the settings file": ["--settings", "absent.toml"],
+    }
+    for message, words in failures.items():
+        assert run(*words) == 1
+        assert message in capsys.readouterr().err
+
+
+def test_a_stray_low_rate_file_is_skipped_with_its_reason(clips):
+    sf.write(clips.parent / "audio/0.wav", np.random.default_rng(0).uniform(-1, 1, 200), 2000)
+    study = Study(clips)
+    assert study.settings.fmax_hz > 2400 and study.skipped["reason"].str.contains("sample rate too low").tolist() == [
+        True
+    ]
+
+
+@pytest.mark.parametrize(
+    "text", ["=1+1", "+a", "-a", "@a", "'=1", "''@", "\t=1", "-", "+", "-1.5", "007", "'a", "grünt"]
+)
+def test_spreadsheet_escaping_round_trips(text):
+    assert files.unescape(files.escape(text)) == text
+    assert (files.escape(text) == text) == (text in ("-", "+", "-1.5", "007", "'a", "grünt"))
+
+
+def test_own_features_are_matched_by_name(clips):
+    table = read(clips)
+    matrix = np.random.default_rng(0).normal(size=(36, 3)) * [1, 100, 0]
+    pd.DataFrame(matrix).add_prefix("f").assign(File="C:\\field\\" + table["filename"])[::-1].to_csv("net.csv")
+    study = Study(clips, features_file="net.csv")
+    scaled = matrix[:, :2] / matrix[:, :2].std(axis=0)
+    np.testing.assert_allclose(
+        study.space.distances([0], range(36))[0], np.linalg.norm(scaled - scaled[0], axis=1), atol=1e-6
+    )
+    read("net.csv")[1:].to_csv("net.csv", index=False)
+    with pytest.raises(CallmapError, match=r"0 rows for a call in 35\.wav"):
+        Study(clips, features_file="net.csv").embedding()
