@@ -105,6 +105,11 @@ def test_a_row_never_gets_a_file_from_the_wrong_folder(make):
     assert read_source(folder, Settings(), audio=folder / "day2").rows["filename"].tolist() == ["a.wav"]
 
 
+def test_a_foreign_path_matches_by_its_last_folders(make):
+    folder = make("day1/a.wav", "b.wav", calls="filename\nb.wav\nD:/old/day1/a.wav\nD:/old/day2/a.wav")
+    assert [bool(problem) for problem in column(folder, "problem")] == [False, False, True]
+
+
 def test_file_names_stay_the_same_when_rows_are_added(make):
     folder = make("audio/x/grünt.wav", "audio/y/b.wav", calls="filename\ngru\u0308nt.wav")
     before = column(folder / "calls.csv", "filename")

@@ -123,6 +123,12 @@ def test_a_bad_row_is_kept_with_its_reason(read):
     assert np.isnan(rows["onset_s"][6])
 
 
+def test_one_empty_time_is_noted_and_one_lost_time_is_a_problem(read):
+    source = read("file,start,end\na.wav,,1\na.wav,NA,1")
+    assert [bool(problem) for problem in source.rows["problem"]] == [False, True]
+    assert any("One time is empty in 1 row" in note for note in source.notes)
+
+
 def test_labels_are_text_and_our_own_output_reads_back(read):
     labels = ["0", "007", "-", "1e3", "None", "na", "<b>x</b>", "=1+1", "'=x", "-a", 'a"b', "a\nb", "a;b", "A", "a"]
     table = pd.DataFrame({"id": "h1", "filename": "a.wav", "label": labels, "type": "t", "cluster": 3, "day": "0412"})

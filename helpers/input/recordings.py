@@ -32,7 +32,7 @@ def is_audio_name(name: str) -> bool:
 
 def _fold(name: str) -> str:
     # macOS stores accents apart from their letters.
-    return unicodedata.normalize("NFC", name).casefold()
+    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
 
 
 def _is_audio(entry: os.DirEntry) -> bool:
@@ -114,7 +114,8 @@ class AudioFolder:
         return index
 
     @cached_property
-    def _spelled(self) -> set[str]:
+    def spelled(self) -> set[str]:
+        """The same paths, as a set."""
         return set(self.files)
 
     @cached_property
@@ -125,7 +126,9 @@ class AudioFolder:
 
     def match(self, typed: str, *, near: str = "", prefer_inside: bool = False) -> Match:
         """Find what a typed name means. `near` is the relative folder of the annotation file that it came from."""
-        typed = re.sub(r"(?<![^/])\./|(?<=/)/", "", typed.replace("\\", "/"))
+        typed = typed.replace("\\", "/")
+        if "./" in typed or "//" in typed:
+            typed = posixpath.normpath(typed)
         absolute = bool(_ABSOLUTE.match(typed))
         if near and typed.startswith("../"):
             typed, near = posixpath.normpath(f"{near}/{typed}"), ""
@@ -134,7 +137,7 @@ class AudioFolder:
                 return inside
             if os.path.isfile(self.root / typed):  # noqa: PTH113 (Path.is_file raises on an overlong name)
                 return Match([relative(self.root / typed, self.root)], exact=True)
-        elif not near and typed in self._spelled:
+        elif not near and typed in self.spelled:
             return Match([typed], exact=True)
         return self._search(typed, near, absolute)
 
@@ -171,8 +174,11 @@ def locate(
 ) -> tuple[AudioFolder, dict[tuple[str, str], tuple[str, str]]]:
     """Choose the folder that holds the named recordings, and map each (typed name, near) to (filename, problem)."""
     wanted = list(dict.fromkeys(names))
+    plain = [typed for typed, _ in wanted if not typed.startswith(("/", "../"))]
+    # The usual case needs no search: one folder has most of the files, just as they are typed.
+    obvious = next((f for f in folders if sum(typed in f.spelled for typed in plain) > len(wanted) / 2), None)
     tried = []
-    for folder in folders:
+    for folder in [obvious] if obvious else folders:
         matches = {key: folder.match(key[0], near=key[1], prefer_inside=len(folders) == 1) for key in wanted}
         score = (sum(match.exact for match in matches.values()), sum(bool(match.files) for match in matches.values()))
         tried.append((score, folder, matches))
@@ -187,7 +193,7 @@ def locate(
                 f"{typed!r} could be any of {listed(match.files)} in {folder.root}. Write the folder and extension in "
                 "the table, choose one folder with --audio, or name the file with recording=NAME."
             )
-        if match.files and (origin := _origin(typed, near)):
+        if match.files and (near or not match.exact) and (origin := _origin(typed, near)):
             claims[match.files[0]].add(near or origin)
     found, converted = {}, []
     for (typed, near), match in matches.items():
@@ -197,7 +203,7 @@ def locate(
             problem = f"file name used in several folders: {match.files[0]} can be only one of them"
         elif match.files:
             file, problem = match.files[0], ""
-            if (extension := _AUDIO.search(typed)) and not _fold(file).endswith(_fold(extension[0])):
+            if file != typed and (extension := _AUDIO.search(typed)) and not _fold(file).endswith(_fold(extension[0])):
                 converted.append(f"{typed!r} as {file!r}")
         elif match.elsewhere:
             problem += f": {match.elsewhere} is in another folder, so give that folder as --audio if it is the one"

@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import re
+import unicodedata
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
@@ -51,7 +52,7 @@ _SYNONYMS = {
     "high": ("highhz", f"(high|top){_FREQUENCY}"),
 }
 _ANY_SYNONYM = re.compile("|".join(pattern for patterns in _SYNONYMS.values() for pattern in patterns))
-_RAVENS_OWN = re.compile(r"selection|selec|view|channel|(begin|end) .*|.*\(.*\)|occupancy|notes?|comments?", re.I)
+_RAVENS_OWN = re.compile(r"selection|selec|view|channel|(begin|end) .*|.*[(（].*|occupancy|notes?|comments?", re.I)
 _BLANK = {"", "na", "nan", "n/a", "#n/a", "null", "none", "-"}
 _COULD_BE_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]?\d(?:\.\d*)?)")
@@ -163,7 +164,7 @@ def _frame(rows: list[list[str]], path: Path, settings: Settings) -> pd.DataFram
     """Turn cells into a table. Cells beyond the header's width, which show a shifted row, go to the column `""`."""
     start = _header(rows, settings)[1]
     header = [cell.strip() for cell in rows[start]]
-    body = {number: [cell.strip() for cell in row] for number, row in enumerate(rows[start + 1 :], start + 2)}
+    body = {number: list(map(str.strip, row)) for number, row in enumerate(rows[start + 1 :], start + 2)}
     body = {number: row for number, row in body.items() if any(row) and row != header}
     if len(rows) >= 2 * MAX_CALLS + HEADER_WITHIN_ROWS:
         raise CallmapError(f"{path} has more rows than the limit of {MAX_CALLS:,} calls allows. Split it.")
@@ -172,12 +173,12 @@ def _frame(rows: list[list[str]], path: Path, settings: Settings) -> pd.DataFram
     width = len(header)
     columns: dict[str, list[str]] = {}
     for position, name in enumerate(header):
-        cells = [unescape(row[position]) if position < len(row) else "" for row in body.values()]
+        cells = [row[position] if position < len(row) else "" for row in body.values()]
         if name or any(cells):
             name = unescape(name) or f"column_{position + 1}"
             while name in columns:
                 name += " "  # still the same to `plain`, so a repeated label column is seen to be ambiguous
-            columns[name] = cells
+            columns[name] = [unescape(cell) if cell[:1] == "'" else cell for cell in cells]
     columns[""] = ["".join(row[width:]) for row in body.values()]
     return pd.DataFrame(columns, index=list(body), dtype=object)
 
@@ -235,14 +236,16 @@ def _decimal_marks(cells: Iterable[str]) -> set[str]:
 
 def _number(cell: str, marks: set[str]) -> float:
     """Read a number or h:mm:ss.fff. Blank gives NaN; unreadable or ambiguous gives infinity."""
-    if (match := _COULD_BE_THOUSANDS.fullmatch(cell)) and match[1] not in marks:
+    if not cell:
+        return np.nan
+    if len(cell) < 8 and (match := _COULD_BE_THOUSANDS.fullmatch(cell)) and match[1] not in marks:
         return np.inf
     try:
         return float(cell)
     except ValueError:
         if cell.casefold() in _BLANK:
             return np.nan
-    cell = re.sub(r"^'|\s*(s|secs?|Hz)$|(?<=\d)[\s'’](?=\d{3}\b)", "", cell).replace("−", "-")
+    cell = re.sub(r"^'|\s*(s|secs?|Hz)$|(?<=\d)[\s'’](?=\d{3}\b)", "", unicodedata.normalize("NFKC", cell))
     if "," in cell and "." in cell:
         cell = cell.replace(min(",.", key=cell.rfind), "")
     cell = cell.replace(",", ".")
@@ -304,12 +307,20 @@ def calls_of_table(table: pd.DataFrame, path: Path, settings: Settings, notes: l
     values = _numbers(table, {role: named.get(role) for role in (*times, "low", "high")})
 
     problem = np.full(len(table), "", dtype=object)
-    for role in times:
-        for row in np.flatnonzero(np.isinf(values[role])):
+    ends = [role for role in times[:3] if named.get(role)]
+    half = np.isnan([values[role] for role in ends]).sum(axis=0) == 1 if len(ends) == 2 else False
+    for role in (role for role in times if named.get(role)):
+        # NA beside a real time is a lost value, not a wish for the rest of the recording.
+        lost = np.isnan(values[role]) & (raven | half & (table[named[role]] != "").to_numpy())
+        for row in np.flatnonzero(np.isinf(values[role]) | lost):
             problem[row] = (
                 f"unreadable time: {table[named[role]].iat[row]!r} in row {table.index[row]} of {path.name}; "
                 "write seconds without a thousands separator, or h:mm:ss.fff"
             )
+    if open_ended := int(np.sum(half & (problem == ""))):
+        notes.append(
+            f"One time is empty in {counted(open_ended, 'row')} of {path.name}, so the file's start or end is used."
+        )
     if unreadable := int((np.isinf(values["low"]) | np.isinf(values["high"])).sum()):
         notes.append(f"Unreadable frequency bounds are not used: {counted(unreadable, 'row')} of {path.name}.")
     values = {role: np.where(np.isinf(numbers), np.nan, numbers) for role, numbers in values.items()}
