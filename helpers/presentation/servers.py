@@ -43,12 +43,12 @@ def _free_port(port: int | None) -> int:
 @contextmanager
 def _private_folder(*kernel_options: str) -> Iterator[Path]:
     """Yield a scratch folder that Jupyter searches first, so that `python3` is this interpreter."""
-    kernel = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", *kernel_options]
+    from ipykernel.kernelspec import get_kernel_dict
+
+    logging.getLogger("tornado.general").setLevel(logging.ERROR)  # it grumbles about Jupyter's ping interval
     with tempfile.TemporaryDirectory(prefix="callmap-", ignore_cleanup_errors=True) as scratch:
         for name, text in {
-            "kernels/python3/kernel.json": json.dumps(
-                {"argv": kernel, "display_name": "Python 3 (callmap)", "language": "python"}
-            ),
+            "kernels/python3/kernel.json": json.dumps(get_kernel_dict(list(kernel_options))),
             "voila/templates/callmap/conf.json": json.dumps({"base_template": "lab"}),
             "voila/templates/callmap/index.html.j2": OFFLINE_TEMPLATE,
         }.items():
@@ -104,7 +104,7 @@ def serve(
         }
         config = {
             "VoilaConfiguration": {"template": "callmap", "file_allowlist": [], "allow_template_override": "NO"},
-            "MappingKernelManager": {"root_dir": str(Path.cwd())},
+            "MappingKernelManager": {"root_dir": str(Path.cwd()), "transport_encryption": "auto"},
         }
         server = Server(ip=HOST, port=port, port_retries=0, token=token, config=Config(config), **options)
         server.open_browser, server.log_level = True, logging.ERROR
@@ -154,6 +154,7 @@ def open_lessons(directory: Path | None, *, port: int | None, browser: bool) -> 
         "ServerApp.open_browser": False,
         "ServerApp.log_level": "ERROR",
         "IdentityProvider.token": token,
+        "MappingKernelManager.transport_encryption": "auto",
         "VoilaConfiguration.template": "callmap",
         "LabApp.open_browser": False,
         # These three would otherwise go online.

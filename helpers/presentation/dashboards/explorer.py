@@ -128,7 +128,7 @@ class ExplorerPage(StudyPage):
         self.fill("current", row=int(request["call"]))
 
     def on_pick(self, request: Request) -> None:
-        """Play a call, point it out, and show its neighbours unless that would hide the selection."""
+        """Play a call, point it out, and show its neighbours."""
         call = int(request["call"])
         self.on_hover(request)
         self.on_play(request)

@@ -47,10 +47,10 @@ class StudyPage(Page):
         """Paint a call's spectrogram."""
         return picture(self.study.spectrograms[call], self.study.calls["duration_s"].iat[call], self.study.settings)
 
-    def span_s(self, calls: Sequence[int]) -> float:
-        """Choose one time scale for calls shown together, which one very long call does not set."""
-        durations = self.study.calls["duration_s"].to_numpy()[list(calls)]
-        return durations[durations <= 3 * np.median(durations)].max() if len(calls) else 1.0
+    def span_s(self, *groups: list[int]) -> float:
+        """Choose one time scale for groups of calls shown together, on which the shorter calls are still legible."""
+        durations = self.study.calls["duration_s"].to_numpy()[[call for group in groups for call in group]]
+        return min(durations.max(), 6 * np.quantile(durations, 0.25)) if len(durations) else 1.0
 
     def details(self, call: int) -> dict[str, Any]:
         """Give what is known about a call, by the name to show it under."""
@@ -103,5 +103,4 @@ class StudyPage(Page):
 
     def on_go(self, request: Request) -> None:
         """Change between the explorer and the review."""
-        with self.board.progress("Opening…"):
-            self.board.go(self.kinds[request["to"]](self.board, self.study))
+        self.board.go(self.kinds[request["to"]](self.board, self.study))

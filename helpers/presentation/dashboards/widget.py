@@ -95,9 +95,11 @@ class Dashboard(anywidget.AnyWidget):
             if request["do"] == "plotly":
                 # Sent on demand, so that saved notebooks do not each hold 5 MB of script.
                 self.reply(get_plotlyjs().encode(), plotly=True)
+            elif request["do"] == "start" and self.page:
+                self.page.show()
             elif request["do"] == "start":
                 with self.progress("Opening the study…"):
-                    self.go(self.page or self._first())
+                    self.go(self._first())
             elif request["do"] == "home" and self.home:
                 self.go(self.home)
             else:
