@@ -17,7 +17,7 @@ from helpers.representation.spectrograms import band_centres
 from helpers.representation.spectrograms import spectrogram as compute_spectrogram
 
 if TYPE_CHECKING:
-    from helpers.study import Study
+    from helpers.study.study import Study
 
 MAX_CONTOURS = 24
 MAX_ROWS = 30
