@@ -57,6 +57,9 @@ def test_audacity_labels_in_both_forms(tmp_path):
     assert spans(rows) == [[0.5, 1.25, "close call"], [2, 3, ""], [4, 4, "point"]]
     np.testing.assert_equal(rows.loc[0, ["low_hz", "high_hz"]].tolist(), [np.nan, 900])
     assert ["point" in problem for problem in rows["problem"]] == [False, False, True]
+    assert spans(parse(write(tmp_path, {"b.txt": '"1"\t"2"\t"a, ""b"""'}) / "b.txt")) == [[1, 2, 'a, "b"']]
+    with pytest.raises(CallmapError, match="Line 1"):
+        parse(write(tmp_path, {"b.txt": "My labels\n1\t2\ta"}) / "b.txt")
     with pytest.raises(CallmapError, match="Line 2"):
         parse(write(tmp_path, {"b.txt": "1\t2\ta\nthree\t4\tb"}) / "b.txt")
 

@@ -13,8 +13,8 @@ from helpers.input.tables import listed
 from helpers.settings import Settings
 
 _NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
-_AUDACITY_LABEL = re.compile(rf"({_NUMBER}) *\t *({_NUMBER}) *(?:\t(.*))?")
-_AUDACITY_BOUNDS = re.compile(rf"\\ *\t *({_NUMBER}) *\t *({_NUMBER})")
+_AUDACITY_LABEL = re.compile(rf'"?({_NUMBER})"? *\t *"?({_NUMBER})"? *(?:\t(.*))?')
+_AUDACITY_BOUNDS = re.compile(rf'"?\\"? *\t *"?({_NUMBER})"? *\t *"?({_NUMBER})"?(?:\t"")?')
 # Praat itself reads only the strings and free-standing numbers, which makes the long and short forms one format.
 _PRAAT_TOKEN = re.compile(rf'"((?:[^"]|"")*)"|(?<![^\s=])({_NUMBER})(?!\S)|!.*')
 _TOOL_SUFFIX = re.compile(
@@ -46,9 +46,11 @@ def parse(path: Path, settings: Settings) -> pd.DataFrame | None:
     text = tables.read_text(path, settings.encoding)
     if re.match(r'\s*File type\s*=\s*"ooTextFile[^"]*"\s+(Object class\s*=\s*)?"TextGrid"', text):
         return _textgrid(text, path, settings.tier)
-    if _AUDACITY_LABEL.fullmatch(re.split(r"[\r\n]", text.lstrip(), maxsplit=1)[0]):
-        return _audacity(text, path)
-    return tables.text_table(text, path, settings)
+    lines = [line.strip() for line in text[:4096].splitlines() if line.strip()]
+    labels = [bool(_AUDACITY_LABEL.fullmatch(line)) for line in lines]
+    table = None if any(labels[:1]) else tables.text_table(text, path, settings)
+    # Labels below a spoilt first line still count, so that the line is pointed out and the file is not passed over.
+    return _audacity(text, path) if table is None and (any(labels[:1]) or 3 * sum(labels) > len(lines)) else table
 
 
 def read_calls(path: Path, settings: Settings, notes: list[str]) -> pd.DataFrame:
@@ -77,8 +79,11 @@ def _audacity(text: str, path: Path) -> pd.DataFrame:
     marks: list[list[object]] = []
     for number, line in enumerate(map(str.strip, re.split(r"\r\n|\r|\n", text)), start=1):
         if match := _AUDACITY_LABEL.fullmatch(line):
-            marks.append([_float(match[1]), _float(match[2]), match[3] or ""])
-        elif match := _AUDACITY_BOUNDS.fullmatch(line):
+            quoted = re.fullmatch(r'"((?:[^"]|"")*)"', match[3] or "")  # as a spreadsheet or R saves it
+            marks.append(
+                [_float(match[1]), _float(match[2]), quoted[1].replace('""', '"') if quoted else match[3] or ""]
+            )
+        elif marks and (match := _AUDACITY_BOUNDS.fullmatch(line)):
             marks[-1][3:] = [hz if hz >= 0 else "" for hz in map(_float, match.groups())]  # -1 stands for no bound
         elif line:
             raise CallmapError(

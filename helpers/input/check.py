@@ -166,7 +166,7 @@ def _dominated(counts: pd.DataFrame) -> pd.Index:
 
 def _confounds(by_caller: pd.DataFrame, by_rate: pd.DataFrame, labels: pd.DataFrame) -> Iterator[Finding]:
     share = f"{DOMINANT_SHARE:.0%} or more of the calls"
-    if list(by_caller.columns.drop("", errors="ignore")) == [by_caller.columns[-1]]:
+    if len(by_caller.columns.drop("", errors="ignore")) == 1:
         yield Finding("warning", "Only one caller is named, so the results may hold for that animal alone.")
     elif len(found := _dominated(by_caller)):
         yield Finding("warning", f"One animal gives {share} of {listed(found)}. Such a type may be only its voice.")

@@ -58,9 +58,7 @@ def _bounds(call: dict) -> tuple[float, float] | None:
     return None if pd.isna(call.get("low_hz")) or pd.isna(call.get("high_hz")) else (call["low_hz"], call["high_hz"])
 
 
-def _cell(text: str) -> str:
-    # Selection tables are often opened in a spreadsheet.
-    text = files.escape(text)
+def _quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if text.startswith('"') else text
 
 
@@ -72,7 +70,8 @@ def _raven(calls: list[dict]) -> str:
         expansion = max(1, round((call["offset_s"] - call["onset_s"]) / call["duration_s"]))
         low, high = _bounds(call) or (0, call["sample_rate_hz"] / expansion / 2)
         times = f"{call['onset_s']:.9f}\t{call['offset_s']:.9f}"
-        words = f"{_cell(call['text'])}\t{_cell(' '.join(call['individual'].split()))}"
+        # Selection tables are often opened in a spreadsheet.
+        words = "\t".join(_quoted(files.escape(text)) for text in (call["text"], " ".join(call["individual"].split())))
         lines.append(f"{number}\tSpectrogram 1\t{call['channel']}\t{times}\t{low:.1f}\t{high:.1f}\t{words}")
     return "\n".join(lines) + "\n"
 
@@ -80,7 +79,7 @@ def _raven(calls: list[dict]) -> str:
 def _audacity(calls: list[dict]) -> str:
     lines = []
     for call in calls:
-        lines.append(f"{call['onset_s']:.9f}\t{call['offset_s']:.9f}\t{call['text']}")
+        lines.append(f"{call['onset_s']:.9f}\t{call['offset_s']:.9f}\t{_quoted(call['text'])}")
         if bounds := _bounds(call):
             lines.append(f"\\\t{bounds[0]:.1f}\t{bounds[1]:.1f}")
     return "\n".join(lines) + "\n"

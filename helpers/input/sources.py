@@ -222,7 +222,7 @@ def _recordings_table(
     """Read the table with one row per recording, and return the settings that are left for reading the calls."""
     if not settings.recordings_table:
         return None, settings
-    path, own = _setting_file(settings.recordings_table, *folders), Settings(encoding=settings.encoding)
+    path, own = _setting_file(settings.recordings_table, *folders), Settings.of(encoding=settings.encoding)
     table = annotations.parse(path, own) if path.is_file() else None
     if table is None or not tables.candidates(table, "filename", own):
         raise CallmapError(f"recordings_table={str(path)!r} is not a table with a 'filename' column. Check the path.")
@@ -264,10 +264,10 @@ def _from_folders(files: list[str], settings: Settings, notes: list[str], *, gue
             raise CallmapError(f"{role}_folder={level}, but the recordings are at most {depth} folders deep. Lower it.")
     free = [level for level in range(1, depth + 1) if level != levels["individual"]]
     if guess and levels["label"] is None and free:
-        levels["label"] = next((level for level in free if len(set(names(level))) > 1), free[-1])
+        levels["label"] = guessed = next((level for level in free if len(set(names(level))) > 1), free[-1])
         notes.append(
-            f"The labels are the folder names {listed(sorted(set(names(levels['label'])) - {''}), most=3)} "
-            f"(label_folder={levels['label']}). If those are not call types, set another level, or 0 for none."
+            f"The labels are the folder names {listed(sorted(set(names(guessed)) - {''}), most=3)} "
+            f"(label_folder={guessed}). If those are not call types, set another level, or 0 for none."
         )
     return {role: names(level) for role, level in levels.items() if level}
 

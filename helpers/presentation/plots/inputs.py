@@ -51,7 +51,7 @@ def data_check(check: DataCheck) -> style.Figure:
         grids.append((check.by_caller.loc[labels, callers], callers, f"By caller{some}"))
     if len(rates) > 1:
         grids.append((check.by_rate.loc[labels, rates], [f"{rate / 1000:g} kHz" for rate in rates], "By sample rate"))
-    widths = [1.6, 2.2, *(max(1.0, 0.28 * len(names)) for _, names, _ in grids)]
+    widths = [1.6, 2.2, *(max(1.3, 0.28 * len(names)) for _, names, _ in grids)]
     size = (sum(widths) + 1.4, 1.6 + 0.27 * len(labels))
     figure, axes = style.subplots(1, len(widths), size=size, sharey=True, width_ratios=widths)
 
@@ -67,7 +67,9 @@ def data_check(check: DataCheck) -> style.Figure:
         axes[1].hlines([row, row], [least, lower], [most, upper], color=colours[label], linewidths=[1, 7])
         axes[1].plot(median, row, "|", color=style.INK, markersize=9)
     axes[1].set(title="Range, middle half, median", xlabel="Duration (s)", xscale="log")
-    decades = np.ptp(np.log10(axes[1].get_xlim()))
+    shortest, longest = axes[1].get_xlim()
+    spare = max(1, 5 * shortest / longest) ** 0.5  # a narrower axis would get crowded ticks
+    decades = np.ptp(np.log10(axes[1].set_xlim(shortest / spare, longest * spare)))
     axes[1].xaxis.set_major_locator(LogLocator(subs=(1,) if decades > 2.2 else (1, 3) if decades > 1.2 else (1, 2, 5)))
     axes[1].xaxis.set_major_formatter("{x:.3g}")
     axes[1].xaxis.set_minor_formatter(NullFormatter())
