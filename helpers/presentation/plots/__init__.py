@@ -31,4 +31,12 @@ from helpers.presentation.plots.graph import neighbourhood_graph
 from helpers.presentation.plots.hybrids import classify, neighbour_shares, parent_shares, projection, spot, unfamiliar
 from helpers.presentation.plots.inputs import data_check, segmentation
 from helpers.presentation.plots.maps import call_map
+from helpers.presentation.plots.robustness import (
+    class_imbalance,
+    compare_spaces,
+    preprocessing_grid,
+    sample_size,
+    seeds,
+    umap_parameters,
+)
 from helpers.presentation.plots.shapes import latent_shapes, shape_distances

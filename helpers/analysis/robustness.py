@@ -1,0 +1,293 @@
+"""How far a score depends on the calls at hand, the settings and the seed (docs/robustness.md).
+
+Each study gives a table with a row per run. `calls` is how many calls the run had, which is about `limit` at most.
+`S` and `chance` are in percent, and `S_across` is S with neighbours from other `groups`, or NaN if there are none.
+Labels and groups are (calls,). `settings` supplies k, the seed and UMAP's parameters. Nothing is written to disk.
+"""
+
+import copy
+import itertools
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from helpers.analysis import clustering
+from helpers.analysis.evaluation import comparable_types, encode_for, neighbour_scores, stratified_sample
+from helpers.errors import CallmapError
+from helpers.parallel import log, run_tasks
+from helpers.representation.defaults import resolve
+from helpers.representation.distances import PREPARATION, prepare, space_of
+from helpers.representation.embedding import embed
+from helpers.representation.ragged import Ragged
+from helpers.representation.spaces import Neighbours, Space, VectorSpace
+from helpers.representation.spectrograms import SPECTROGRAM, spectrogram
+from helpers.settings import MIN_CALLS, Settings
+
+LIMIT = 2000
+MAX_RECIPES = 1000
+SCORES = ("calls", "S", "S_across", "chance")
+# Not `fmax_hz`, which decides which recordings a study can use at all.
+GRID_SETTINGS = tuple(name for name in (*PREPARATION, "dtw_band", *SPECTROGRAM) if name != "fmax_hz")
+
+_UMAP_LOCK = threading.Lock()  # numba's parallel loops must not be entered from two threads at once
+
+Row = dict[str, Any]
+
+
+def subset(space: Space, rows: Any) -> Space:
+    """Copy the calls at `rows` into a space of their own, in memory, where they are numbered from 0."""
+    part = copy.copy(space)
+    part.calls = Ragged.of(space.calls[row] for row in rows)
+    part.choose_search("auto")
+    return part
+
+
+def compare_spaces(spaces: Mapping[str, Space], labels: Any, *, k: int = 5, groups: Any = None) -> pd.DataFrame:
+    """Score named spaces that hold the same calls. Columns: `space` and the scores."""
+    for space in spaces.values():
+        encode_for(len(space), labels if groups is None else groups)
+    tasks = [(space, labels, groups, k) for space in spaces.values()]
+    return _table([{"space": name} for name in spaces], _score, tasks, "Spaces")
+
+
+def sample_size(
+    space: Space,
+    labels: Any,
+    settings: Settings,
+    *,
+    groups: Any = None,
+    sizes: Sequence[int] = (10, 20, 40, 80, 160),
+    repeats: int = 5,
+    limit: int = LIMIT,
+) -> pd.DataFrame:
+    """Draw each of `sizes` calls of every type, `repeats` times, and score them as they are and on their own 3D map.
+
+    A type with too few calls gives all it has. Sizes stop at the commonest type's, or at `limit` calls in all.
+    Columns: `per_type`, `repeat`, `short_types` (how many had too few), `space` ("original", "map") and the scores.
+    """
+    labels, groups, codes = _checked(len(space), labels, groups, limit)
+    _at_least(2, sizes=min(sizes, default=0))
+    _at_least(1, repeats=repeats)
+    counts, rng = np.bincount(codes[codes >= 0]), np.random.default_rng(settings.seed)
+    most = max((n for n in range(2, min(counts.max(), limit) + 1) if np.minimum(counts, n).sum() <= limit), default=2)
+    if max(sizes) > most:
+        log.info("Stopping at %d calls a type: %s.", most, "no type has more" if most == counts.max() else f"{limit=}")
+    runs, tasks = [], []
+    for size, repeat in itertools.product(sorted({min(size, most) for size in sizes}), range(1, repeats + 1)):
+        rows = _draw(codes, np.minimum(counts, size), rng)
+        runs.append({"per_type": size, "repeat": repeat, "short_types": int((counts < size).sum())})
+        tasks.append((space, rows, labels[rows], groups[rows], _with(settings, seed=int(rng.integers(2**31)))))
+    return _table(runs, _score_subset, tasks, "Sample sizes")
+
+
+def class_imbalance(
+    space: Space, labels: Any, settings: Settings, *, repeats: int = 3, limit: int = LIMIT
+) -> pd.DataFrame:
+    """Score each type in the "full" set, in a "balanced" one, and in one "reduced" to that size but not balanced.
+
+    Balanced means as many of each type as the rarest has, but at least 10 where there are that many.
+    Columns: `set`, `repeat`, `space` ("original", "map"), `label`, its `calls`, its same-label `P` and its `chance`.
+    """
+    labels, _, codes = _checked(len(space), labels, None, limit)
+    _at_least(1, repeats=repeats)
+    counts, rng = np.bincount(codes[codes >= 0]), np.random.default_rng(settings.seed)
+    if counts.sum() > limit:
+        log.info('The "full" set is a seeded sample of about %s of %s calls.', f"{limit:,}", f"{counts.sum():,}")
+
+    def in_proportion(total: int) -> np.ndarray:
+        return np.minimum(counts, np.maximum(np.round(counts * total / counts.sum()), 2))
+
+    balanced = np.minimum(counts, max(min(max(counts.min(), 10), limit // len(counts)), 2))
+    quotas = {"full": in_proportion(limit), "reduced": in_proportion(balanced.sum()), "balanced": balanced}
+    runs, tasks = [], []
+    for name, repeat in itertools.product(quotas, range(1, repeats + 1)):
+        rows = _draw(codes, quotas[name], rng)
+        runs.append({"set": name, "repeat": repeat})
+        tasks.append((space, rows, labels[rows], _with(settings, seed=int(rng.integers(2**31)))))
+    return _table(runs, _score_types, tasks, "Class imbalance")
+
+
+def umap_parameters(
+    space: Space,
+    labels: Any,
+    settings: Settings,
+    *,
+    groups: Any = None,
+    n_neighbors: Sequence[int] = (5, 15, 50),
+    min_dist: Sequence[float] = (0, 0.3, 1),
+    dimensions: Sequence[int] = (1, 2, 3, 4, 5),
+    limit: int = LIMIT,
+) -> pd.DataFrame:
+    """Change one of UMAP's parameters at a time, from the 3D map of `settings`.
+
+    Columns: `parameter`, `value`, the scores, and `clusters` and `unassigned` (%) from HDBSCAN on that map.
+    """
+    _at_least(1, dimensions=min(dimensions, default=1))
+    space, labels, groups = _sample(space, labels, groups, limit, settings.seed)
+    if max(n_neighbors, default=0) >= len(space):
+        log.info("With %d calls, n_neighbors stops at %d.", len(space), len(space) - 1)
+    values = {"n_neighbors": sorted({min(n, len(space) - 1) for n in n_neighbors}), "min_dist": min_dist}
+    maps = [(name, value, _with(settings, **{name: value}), 3) for name in values for value in values[name]]
+    maps += [("dimensions", count, settings, count) for count in dimensions]
+    neighbours = space.neighbours(max([settings.n_neighbors, *values["n_neighbors"]]) - 1)
+    tasks = [(neighbours, labels, groups, changed, count) for _, _, changed, count in maps]
+    return _table([{"parameter": name, "value": value} for name, value, *_ in maps], _score_map, tasks, "Maps")
+
+
+def seeds(
+    space: Space, labels: Any, settings: Settings, *, groups: Any = None, repeats: int = 5, limit: int = LIMIT
+) -> pd.DataFrame:
+    """Map the same calls in 3D with `repeats` seeds, counting up from that of `settings`.
+
+    Columns: `seed`, the scores, and `clusters` and `unassigned` (%) from HDBSCAN on that map.
+    """
+    _at_least(1, repeats=repeats)
+    space, labels, groups = _sample(space, labels, groups, limit, settings.seed)
+    neighbours = space.neighbours(settings.n_neighbors - 1)
+    runs = [{"seed": (settings.seed + step) % 2**31} for step in range(repeats)]
+    return _table(runs, _score_map, [(neighbours, labels, groups, _with(settings, **run), 3) for run in runs], "Seeds")
+
+
+def preprocessing_grid(
+    clips: Any,
+    labels: Any,
+    settings: Settings,
+    grid: Mapping[str, Sequence[Any]],
+    *,
+    groups: Any = None,
+    limit: int = LIMIT,
+) -> pd.DataFrame:
+    """Score the labelled calls, in the original space, under every combination of the values in `grid`.
+
+    `clips[i]` is call i's (samples, rate), as in `study.clips`. `grid` maps any of `GRID_SETTINGS` to values to try.
+    Columns: one for each setting in the grid, and the scores.
+    """
+    labels, groups, codes = _checked(len(clips), labels, groups, limit)
+    if not grid:
+        raise CallmapError('The grid is empty. Give settings and values to try, as in {"zscore": [True, False]}.')
+    for name, values in grid.items():
+        if name not in GRID_SETTINGS:
+            raise CallmapError(f"A grid cannot vary {name!r}. Choose from: {', '.join(GRID_SETTINGS)}.")
+        if isinstance(values, str) or not np.iterable(values) or not len(values):
+            raise CallmapError(f"The grid gives {name} as {values!r}. Give a list of the values to try.")
+    if (count := np.prod([float(len(values)) for values in grid.values()])) > MAX_RECIPES:
+        raise CallmapError(f"The grid has {count:,.0f} combinations, and the limit is {MAX_RECIPES:,}. Vary less.")
+    runs = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    recipes = [_with(settings, **run) for run in runs]
+    if any(recipe.distance == "features" for recipe in recipes):
+        raise CallmapError('distance="features" uses no spectrograms. Put others in the grid: {"distance": ["pad"]}.')
+
+    rows = _stated_sample(codes, limit, settings.seed)
+    audio = [clips[row] for row in rows]
+    calls = pd.DataFrame([(len(sound) / rate, rate) for sound, rate in audio], columns=["duration_s", "sample_rate_hz"])
+    pictures: dict[tuple[Any, ...], Ragged] = {}
+    tasks = []
+    for recipe in recipes:
+        recipe = resolve(recipe, calls, audio)  # refuses what a study would refuse
+        if (key := tuple(getattr(recipe, name) for name in SPECTROGRAM)) not in pictures:
+            pictures[key] = Ragged.of(spectrogram(*clip, recipe) for clip in audio)
+        tasks.append((pictures[key], labels[rows], groups[rows], recipe))
+    return _table(runs, _score_recipe, tasks, "Recipes")
+
+
+# Planning the runs. Every random draw is made here, so that results do not depend on where the tasks run.
+
+
+def _with(settings: Settings, **changes: Any) -> Settings:
+    return Settings.of(**settings.model_dump() | changes)
+
+
+def _at_least(least: int, **values: int) -> None:
+    for name, value in values.items():
+        if value < least:
+            raise CallmapError(f"{name} must be at least {least}, not {value}.")
+
+
+def _checked(n_calls: int, labels: Any, groups: Any, limit: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give labels and groups as arrays of text, and the labels' codes."""
+    _at_least(MIN_CALLS, limit=limit)
+    names, codes = comparable_types(n_calls, labels)
+    group_names, group_codes = encode_for(n_calls, [""] * n_calls if groups is None else groups)
+    return np.array([*names, ""], object)[codes], np.array([*group_names, ""], object)[group_codes], codes
+
+
+def _draw(codes: np.ndarray, quotas: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    drawn = [rng.choice(np.flatnonzero(codes == code), int(quota), replace=False) for code, quota in enumerate(quotas)]
+    return np.sort(np.concatenate(drawn))
+
+
+def _stated_sample(codes: np.ndarray, limit: int, seed: int) -> np.ndarray:
+    rows = stratified_sample(codes, limit, seed=seed)
+    if len(rows) < (codes >= 0).sum():
+        log.info("Using a seeded sample of %s of %s calls.", f"{len(rows):,}", f"{(codes >= 0).sum():,}")
+    return rows
+
+
+def _sample(space: Space, labels: Any, groups: Any, limit: int, seed: int) -> tuple[Space, np.ndarray, np.ndarray]:
+    """Keep the unlabelled calls too, since they are on the study's own map."""
+    labels, groups, codes = _checked(len(space), labels, groups, limit)
+    rows = _stated_sample(codes + 1, limit, seed)
+    return subset(space, rows), labels[rows], groups[rows]
+
+
+def _table(runs: list[Row], task: Callable[..., list[Row]], arguments: list[Any], title: str) -> pd.DataFrame:
+    results = run_tasks(task, arguments, title=title)
+    return pd.DataFrame([run | row for run, rows in zip(runs, results, strict=True) for row in rows])
+
+
+# The tasks
+
+
+def _score(space: Space, labels: Any, groups: Any, k: int) -> list[Row]:
+    scores, across = neighbour_scores(space, labels, k=k), np.nan
+    if groups is not None:
+        with suppress(CallmapError):  # no label is shared by two groups
+            across = neighbour_scores(space, labels, k=k, groups=groups).S
+    return [{"calls": len(space), "S": scores.S, "S_across": across, "chance": scores.S_chance}]
+
+
+def _map(neighbours: Neighbours, settings: Settings, dimensions: int = 3) -> np.ndarray:
+    links = slice(settings.n_neighbors - 1)
+    nearest = Neighbours(neighbours.indices[:, links], neighbours.distances[:, links])
+    with _UMAP_LOCK:
+        return embed(nearest, n_components=dimensions, min_dist=settings.min_dist, seed=settings.seed)
+
+
+def _both_spaces(space: Space, rows: np.ndarray, settings: Settings) -> dict[str, Space]:
+    part = subset(space, rows)
+    return {"original": part, "map": VectorSpace(_map(part.neighbours(settings.n_neighbors - 1), settings))}
+
+
+def _score_subset(space: Space, rows: np.ndarray, labels: Any, groups: Any, settings: Settings) -> list[Row]:
+    spaces = _both_spaces(space, rows, settings)
+    return [{"space": name} | _score(one, labels, groups, settings.k)[0] for name, one in spaces.items()]
+
+
+def _score_types(space: Space, rows: np.ndarray, labels: np.ndarray, settings: Settings) -> list[Row]:
+    found = {
+        name: neighbour_scores(one, labels, k=settings.k) for name, one in _both_spaces(space, rows, settings).items()
+    }
+    return [
+        {"space": name, "label": label, "calls": (labels == label).sum(), "P": share, "chance": scores.chance[label]}
+        for name, scores in found.items()
+        for label, share in scores.same_label.items()
+    ]
+
+
+def _score_map(neighbours: Neighbours, labels: Any, groups: Any, settings: Settings, dimensions: int) -> list[Row]:
+    points = _map(neighbours, settings, dimensions)
+    clusters = clustering.cluster(points, min_cluster_size=settings.min_cluster_size)
+    unassigned = 100 * np.mean(clusters.assignments == clustering.UNASSIGNED)
+    return [
+        _score(VectorSpace(points), labels, groups, settings.k)[0]
+        | {"clusters": clusters.count, "unassigned": unassigned}
+    ]
+
+
+def _score_recipe(spectrograms: Ragged, labels: Any, groups: Any, settings: Settings) -> list[Row]:
+    space = space_of(Ragged.of(prepare(call, settings) for call in spectrograms), settings)
+    return _score(space, labels, groups, settings.k)
