@@ -49,6 +49,10 @@ def _attempt(compute: Callable[..., Any], *args: Any, **options: Any) -> Any:
         return Absent(str(error))
 
 
+def _fixed(value: float | None, digits: int = 1) -> str:
+    return "–" if pd.isna(value) else f"{value:z.{digits}f}"
+
+
 def _picture(plot: Callable[..., plots.style.Figure], *args: Any, **options: Any) -> Any:
     figure = _attempt(plot, *args, **options)
     return figure and {
@@ -76,7 +80,7 @@ def _scores(study: "Study") -> dict[str, Any]:
         return {"scores": scores}
     group_name, groups = study.groups
     group_name += " groups" if study.settings.group_column else ""
-    across = Absent("It needs at least two known callers, or several recordings with many calls in each.")
+    across: Any = Absent("It needs at least two known callers, or several recordings with many calls in each.")
     if groups is not None:
         across = _attempt(evaluation.neighbour_scores, study.space, labels, k=k, groups=groups)
     on_map = evaluation.neighbour_scores(study.map_space, labels, k=k)
@@ -158,7 +162,7 @@ def render_report(study: "Study") -> str:
     )
     environment.filters |= {
         "count": "{:,}".format,
-        "fixed": lambda value, digits=1: "–" if pd.isna(value) else f"{value:z.{digits}f}",
+        "fixed": _fixed,
         "brief": lambda value: np.format_float_positional(value, 4, fractional=False, trim="-"),
     }
     return environment.get_template("report.html.jinja").render(

@@ -30,7 +30,7 @@ def _frequency_ticks(centres_hz: np.ndarray, count: int) -> tuple[np.ndarray, li
     return np.interp(ticks, centres_hz, bands), [f"{hz / 1000:g}" for hz in ticks]
 
 
-def draw_call(ax: Axes, study: "Study | Projection", call: int, *, seconds: float = 1.0) -> Any:
+def draw_call(ax: Any, study: "Study | Projection", call: int, *, seconds: float = 1.0) -> Any:
     """Paint one spectrogram, with bands up the axes and time along them in units of `seconds`."""
     if not 0 <= call < len(study.calls):
         raise CallmapError(f"There is no call {call}. This study's calls are numbered 0 to {len(study.calls) - 1}.")
