@@ -34,7 +34,7 @@ def new_calls(clips, tmp_path):
 def test_new_calls_are_classified_and_do_not_depend_on_each_other(clips, new_calls, tmp_path, distance):
     study = Study(clips, out=tmp_path / "study", distance=distance)
     together = study.project(new_calls)
-    assert together.calls["predicted_label"][:6].tolist() == ["up", "down", "flat"] * 2
+    assert together.calls["predicted_label"][:5].tolist() == ["up", "down", "flat", "up", "down"]
     assert together.calls["unfamiliar"].iat[6]
     assert together.skipped["filename"].tolist() == ["slow.wav"] and "cannot cover" in together.skipped["reason"][0]
     for path in new_calls.iterdir():

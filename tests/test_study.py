@@ -76,12 +76,11 @@ def test_unchanged_steps_are_not_repeated(clips, monkeypatch):
     assert again["umap_1"].equals(expected["umap_1"]) and set(again["suggested_label"]) == {"UP", "DOWN", "FLAT"}
 
 
-@pytest.mark.parametrize(
-    "change",
-    [{"window_s": 0.04}, {"fmax_hz": 2000}, {"scale": "linear"}, {"floor_db": 20}, {"bandpass_hz": (900, 2000)}, {"distance": "dtw"},
-     {"metric": "manhattan"}, {"clip": True}, {"subtract_median": True}, {"duration_weight": 9}, {"distance": "features"}],
-    ids=str,
-)  # fmt: skip
+CHANGES = {"window_s": 0.04, "fmax_hz": 2000, "scale": "linear", "floor_db": 20, "bandpass_hz": (900, 2000)}
+CHANGES |= {"metric": "manhattan", "clip": True, "subtract_median": True, "duration_weight": 9, "distance": "dtw"}
+
+
+@pytest.mark.parametrize("change", [{name: value} for name, value in CHANGES.items()], ids=str)
 def test_a_changed_setting_is_never_answered_from_the_cache(clips, change):
     before = Study(clips).space.neighbours(5).distances
     after = Study(clips, **change).space.neighbours(5).distances

@@ -65,7 +65,8 @@ def _is_cut_short(sound: sf.SoundFile) -> bool:
     log = sound.extra_info
     # Streaming recorders leave the size at its largest value, and some writers miss a padding byte.
     sizes = [(int(declared), int(found)) for declared, found in _DECLARED_SIZE.findall(log)]
-    return any(found + 1 < declared < 0x7FFF0000 for declared, found in sizes) or "lacks an end-of-stream" in log
+    broken_ogg = "lacks an end-of-stream" in log or "Junk after the last page" in log
+    return broken_ogg or any(found + 1 < declared < 0x7FFF0000 for declared, found in sizes)
 
 
 def _checked_samples(sound: sf.SoundFile, onset_s: float, offset_s: float, max_call_s: float) -> np.ndarray:
@@ -73,10 +74,10 @@ def _checked_samples(sound: sf.SoundFile, onset_s: float, offset_s: float, max_c
     rate, length_s = sound.samplerate, sound.frames / sound.samplerate
     if not MIN_RATE_HZ <= rate <= MAX_RATE_HZ:
         raise CallmapError(f"sample rate {rate} Hz is outside {MIN_RATE_HZ}-{MAX_RATE_HZ} Hz")
-    if not offset_s <= length_s and _is_cut_short(sound):
-        raise CallmapError("truncated file: it ends before its header says")
     if sound.frames == 0:
         raise CallmapError("empty file: no samples")
+    if not offset_s <= length_s and _is_cut_short(sound):
+        raise CallmapError("truncated file: it ends before its header says")
     if onset_s < 0 or onset_s >= length_s or offset_s > length_s + ROUNDING_S or offset_s <= 0:
         raise CallmapError(f"span outside the recording: {onset_s:g}-{offset_s:g} s of {length_s:g} s")
     start, stop = _span(sound, onset_s, offset_s)

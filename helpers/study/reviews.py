@@ -51,7 +51,7 @@ def _open(path: Path) -> tuple[list[str], list[str], str, str]:
     """Give the file's lines, header, separator and encoding, all of which saving from a spreadsheet can change."""
     content = path.read_bytes() if path.exists() else b""
     # Only whole lines decide the encoding: a crash may have cut the last one inside a character.
-    whole = b"".join(line for line in content.splitlines(keepends=True) if re.search(rb"a[0-9a-f]{12}\s*$", line))
+    whole = b"".join(line for line in content.splitlines(keepends=True) if re.search(rb"\ba[0-9a-f]{12}\b", line))
     best = from_bytes(whole, cp_isolation=["utf_8", "cp1252"], threshold=1.0).best()
     encoding = best.encoding if best and not content.startswith(b"\xef\xbb\xbf") else "utf_8"
     lines = re.split(r"\r\n?|\n", content.decode(encoding, errors="replace").removeprefix("\ufeff"))
