@@ -106,6 +106,12 @@ def test_the_pitch_range_follows_the_species(scale):
     assert table.f0_mean_hz.to_numpy() == pytest.approx(pitches * scale, rel=0.01)
 
 
+def test_hum_is_not_measured_even_in_a_band_from_zero():
+    clips = [stack(800) + 3 * stack(50)]
+    table = acoustic_features(reader(clips), 1, Settings(window_s=0.03, fmin_hz=0, fmax_hz=4000))
+    assert [table.peak_hz[0], table.centroid_hz[0], table.f0_mean_hz[0]] == pytest.approx([800] * 3, rel=0.02)
+
+
 def test_a_chosen_pitch_range_is_kept_and_an_impossible_one_named():
     read = reader([stack(500)])
     chosen = with_f0_range(read, 1, SETTINGS.model_copy(update={"f0_min_hz": 400}))

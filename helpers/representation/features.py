@@ -228,7 +228,10 @@ def measure(
 def band(settings: Settings) -> Range:
     """Return the band, in Hz, that a study with these resolved settings measures in."""
     low, high = settings.bandpass_hz or (0, np.inf)
-    return max(cast(float, settings.fmin_hz), low), min(cast(float, settings.fmax_hz), high)
+    # Far below the lowest pitch there is only hum and wind, which a band from 0 Hz would report as the call's peak.
+    return max(cast(float, settings.fmin_hz), low, (settings.f0_min_hz or 0) / 2), min(
+        cast(float, settings.fmax_hz), high
+    )
 
 
 def with_f0_range(read: Reader, n_calls: int, settings: Settings) -> Settings:
