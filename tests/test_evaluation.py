@@ -101,10 +101,11 @@ def test_labels_come_in_reading_order():
     assert list(codes) == [3, 0, -1, 5, 4, 1, -1, 2]
 
 
-def test_silhouettes_match_scikit_learn():
+def test_silhouettes_match_scikit_learn_without_lone_calls():
     points, labels = blobs((60, 40, 1))
     found = evaluation.silhouettes(VectorSpace(points), labels)
-    assert found.values == pytest.approx(silhouette_samples(points, labels), abs=1e-5)
+    assert found.values[:-1] == pytest.approx(silhouette_samples(points[:-1], labels[:-1]), abs=1e-5)
+    assert np.isnan(found.values[-1])
     assert not found.sampled
 
 

@@ -231,7 +231,7 @@ def distance_blocks(space: Space, rows: np.ndarray) -> Iterator[tuple[np.ndarray
 
 @dataclass(frozen=True)
 class Silhouettes:
-    """The mean silhouette `SIL`, and each call's value (n,) from -1 to 1: NaN if unlabelled or not in the sample."""
+    """The mean silhouette `SIL`, and each call's value (n,) from -1 to 1: NaN if it was left out or not sampled."""
 
     SIL: float
     values: np.ndarray
@@ -241,9 +241,13 @@ class Silhouettes:
 def silhouettes(space: Space, labels: Any, *, seed: int = 0) -> Silhouettes:
     """Compare each labelled call's mean distance to its own type with that to the nearest other type.
 
+    Labels with a single call are left out.
     Beyond `space.sample_limit` calls it uses a stratified sample, and weights each type by its true size.
     """
     _, codes = comparable_types(len(space), labels)
+    # Left in, one mistyped label would be the nearest other type of every call around it, and sink them all.
+    several = np.append(np.bincount(codes[codes >= 0]) > 1, False)
+    codes = np.where(several, np.cumsum(several) - 1, -1)[codes]
     rows = stratified_sample(codes, space.sample_limit, seed=seed)
     rows = rows[np.argsort(codes[rows], kind="stable")]
     own, sizes = codes[rows], np.bincount(codes[rows])
@@ -251,12 +255,11 @@ def silhouettes(space: Space, labels: Any, *, seed: int = 0) -> Silhouettes:
     for block, distances in distance_blocks(space, rows):
         sums = np.add.reduceat(distances, np.cumsum(sizes) - sizes, axis=1)
         mine = np.arange(len(block)), own[block]
-        within = sums[mine] / np.maximum(sizes[own[block]] - 1, 1)
+        within = sums[mine] / (sizes[own[block]] - 1)
         sums[mine] = np.inf
         between = (sums / sizes).min(axis=1)
         larger = np.maximum(within, between)
-        defined = (sizes[own[block]] > 1) & (larger > 0)
-        values[rows[block]] = np.divide(between - within, larger, out=np.zeros(len(block)), where=defined)
+        values[rows[block]] = np.divide(between - within, larger, out=np.zeros(len(block)), where=larger > 0)
     weights = (np.bincount(codes[codes >= 0]) / sizes)[own]
     return Silhouettes(float(np.average(values[rows], weights=weights)), values, bool(len(rows) < (codes >= 0).sum()))
 

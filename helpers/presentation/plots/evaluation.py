@@ -155,7 +155,8 @@ def silhouettes(study: "Study", found: Silhouettes | Mapping[str, Silhouettes], 
         for code, label in enumerate(names):
             values = np.sort(one.values[(codes == code) & np.isfinite(one.values)])[::-1]
             edges = np.linspace(code - 0.45, code + 0.45, len(values) + 1)
-            ax.stairs(values, edges, orientation="horizontal", fill=True, color=palette[label])
+            if len(values):
+                ax.stairs(values, edges, orientation="horizontal", fill=True, color=palette[label])
         ax.axvline(0, color=style.INK, linewidth=0.6)
         ax.axvline(one.SIL, color=style.INK, linestyle=":")
         style.label_ticks(ax.yaxis, names)

@@ -95,7 +95,9 @@ def neighbour_shares(shares: pd.DataFrame, *, order: Sequence[str] = ()) -> styl
         ax.set(ylim=(0, top), theta_offset=np.pi / 2, rlabel_position=180 / len(names), title=style.shown(label))
         ax.set_yticks([top / 2, top], [f"{top / 2:g}%", ""], fontsize=7, color="#666666")
         ax.set_xticks(angles[:-1], [style.shown(name, width=14) for name in names], fontsize=8)
-        for text, name in zip(ax.get_xticklabels(), names, strict=True):
+        ax.tick_params(axis="x", pad=-2)
+        for text, name, angle in zip(ax.get_xticklabels(), names, angles[:-1], strict=True):
+            text.set_horizontalalignment(("center", "right", "left")[int(np.sign(np.sin(angle).round(2)))])
             text.set_weight("bold" if name in parents.get(label, ()) else "normal")
         ax.grid(color="#dddddd")
     for ax in axes.flat[len(shares) :]:
