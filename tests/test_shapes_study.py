@@ -47,7 +47,7 @@ def study(tmp_path):
 def test_the_command_writes_distances_and_says_what_it_left_out(study, caplog):
     with caplog.at_level(logging.INFO, "callmap"):
         result = write_shapes(study, iterations=20)
-    for words in ("'rare': a shape needs 5 calls, and it has 2", "24.wav", "no label", "'label'. Not converged"):
+    for words in ("a shape needs: 'rare' (2)", "24.wav", "no label", "Not converged"):
         assert words in caplog.text
 
     table = pd.read_csv(study.folder / "shape_distances.csv", index_col=0)
@@ -98,6 +98,13 @@ def test_a_large_type_is_sampled_repeatably_and_says_so(study):
     assert "Fitted to a random 6 calls each: '$a_b$' (of 8), '=1+1' (of 8), 'label' (of 8)." in first.notes
     np.testing.assert_array_equal(first.rows["label"], again.rows["label"])
     assert set(study.labels[first.rows["label"]]) == {"label"}
+
+
+def test_the_commonest_types_are_kept_and_the_rest_named(study):
+    result = latent_shapes(study, labels=["", *study.labels[1:]], max_types=2, **QUICK)
+    assert list(result.fits) == ["$a_b$", "label"]
+    assert "Left out, as not among the 2 commonest types: '=1+1'." in result.notes
+    assert sum("Few calls" in warning for warning in result.warnings) == 1
 
 
 def test_a_mixture_is_named_in_the_figure_with_its_callers(study, tmp_path):

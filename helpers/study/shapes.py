@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from itertools import combinations
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 import joblib
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
     from helpers.study.cache import Cache
     from helpers.study.study import Study
 
-MAX_TYPES = 100
-
 
 @dataclass(frozen=True)
 class LatentShapes:
@@ -36,16 +35,22 @@ class LatentShapes:
 
     @property
     def warnings(self) -> list[str]:
-        """Every fit's warnings, each after its label."""
-        return [f"{label!r}. {warning}" for label, fit in self.fits.items() for warning in fit.warnings]
+        """Every fit's warnings, each after the labels that it applies to."""
+        found: dict[str, list[str]] = {}
+        for label, fit in self.fits.items():
+            for warning in fit.warnings:
+                found.setdefault(warning, []).append(repr(label))
+        return [f"{', '.join(labels)}. {warning}" for warning, labels in found.items()]
 
 
 def _choose(
-    study: "Study", names: list[str], codes: np.ndarray, max_calls: int
+    study: "Study", names: list[str], codes: np.ndarray, max_calls: int, max_types: int
 ) -> tuple[dict[str, np.ndarray], list[str]]:
     """Pick each label's calls, and say what that leaves out."""
     frames = np.array([len(study.spectrograms[i]) for i in range(len(codes))])
-    rows, sampled = {}, []
+    counts = np.bincount(codes[(codes >= 0) & (frames >= shapes.MIN_FRAMES)], minlength=len(names))
+    commonest = np.argsort(-counts, kind="stable")[:max_types]
+    rows, few, rare, sampled = {}, [], [], []
     notes = [f"Left out the calls with no label ({(codes < 0).sum():,})."] if -1 in codes else []
     for code, label in enumerate(names):
         if len(short := np.flatnonzero((codes == code) & (frames < shapes.MIN_FRAMES))):
@@ -57,7 +62,10 @@ def _choose(
             )
         usable = np.flatnonzero((codes == code) & (frames >= shapes.MIN_FRAMES))
         if len(usable) < shapes.MIN_CALLS:
-            notes.append(f"Left out {label!r}: a shape needs {shapes.MIN_CALLS} calls, and it has {len(usable)}.")
+            few.append(f"{label!r} ({len(usable)})")
+            continue
+        if code not in commonest:
+            rare.append(repr(label))
             continue
         if len(usable) > max_calls:
             sampled.append(f"{label!r} (of {len(usable):,})")
@@ -65,8 +73,12 @@ def _choose(
         if long := (frames[usable] > shapes.MAX_FRAMES).sum():
             notes.append(f"{label!r}: long calls ({long:,}) were thinned to {shapes.MAX_FRAMES} evenly spaced frames.")
         rows[label] = usable
-    if sampled:
-        notes.append(f"Fitted to a random {max_calls:,} calls each: {', '.join(sampled)}.")
+    for opening, listed in (
+        (f"Left out, with fewer than the {shapes.MIN_CALLS} calls that a shape needs", few),
+        (f"Left out, as not among the {max_types} commonest types", rare),
+        (f"Fitted to a random {max_calls:,} calls each", sampled),
+    ):
+        notes += [f"{opening}: {', '.join(listed)}."] if listed else []
     return rows, notes
 
 
@@ -87,28 +99,25 @@ def latent_shapes(
     iterations: int | None = None,
     resamples: int = 100,
     max_calls: int = 500,
+    max_types: int = 100,
 ) -> LatentShapes:
-    """Fit every label with enough calls, to a seeded sample of `max_calls` if it has more. Fits are cached.
+    """Fit the `max_types` commonest labels, each to a seeded sample of at most `max_calls`. Fits are cached.
 
     `labels` holds one label a call, by default the reviewed ones; calls labelled "" are left out.
     `iterations` and `resamples` are those of `fit_shape`: `iterations=0` gives the quick estimate.
     """
     names, codes = encode_for(len(study.calls), study.labels if labels is None else labels)
-    if max_calls < shapes.MIN_CALLS:
-        raise CallmapError(f"max_calls={max_calls} is impossible. A shape needs at least {shapes.MIN_CALLS} calls.")
+    for name, value, least in (("max_calls", max_calls, shapes.MIN_CALLS), ("max_types", max_types, 1)):
+        if value < least:
+            raise CallmapError(f"{name}={value} is impossible. Give {least} or more.")
     if not names:
         raise CallmapError("Shapes are fitted to call types, and no call has a label. Label some with callmap review.")
     coarser = len(study.frequencies_hz) > MAX_BANDS
     study = study.vary(n_bands=MAX_BANDS) if coarser else study
-    rows, notes = _choose(study, names, codes, max_calls)
+    rows, notes = _choose(study, names, codes, max_calls, max_types)
     notes += [f"Shapes use spectrograms of {MAX_BANDS} bands, the most they allow."] * coarser
     if not rows:
-        raise CallmapError(" ".join(["No call type has enough calls for a shape.", *notes[:10]]))
-    if len(rows) > MAX_TYPES:
-        raise CallmapError(
-            f"{len(rows):,} labels have enough calls, and shapes can be compared for {MAX_TYPES}. "
-            "Check that the labels are call types, or split the study."
-        )
+        raise CallmapError(shorten(" ".join(["No call type has enough calls for a shape.", *notes]), 1000))
 
     tasks, settings = [], study.settings.model_dump(include={*SPECTROGRAM, "time_expansion"})
     for chosen in rows.values():

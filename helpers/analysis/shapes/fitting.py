@@ -87,7 +87,9 @@ class ShapeFit:
                 "run more iterations, or fit a more uniform set of calls."
             )
         if count < FEW_CALLS:
-            found.append(f"Few calls: with {count}, the shape and its band are rough and a mixture would go unnoticed.")
+            found.append(
+                f"Few calls: with under {FEW_CALLS}, the shape and its band are rough, and a mixture can hide."
+            )
         return found
 
     def table(self, durations_s: Sequence[float] | np.ndarray) -> pd.DataFrame:
