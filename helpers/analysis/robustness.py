@@ -281,11 +281,8 @@ def _score_types(space: Space, rows: np.ndarray, labels: np.ndarray, settings: S
 def _score_map(neighbours: Neighbours, labels: Any, groups: Any, settings: Settings, dimensions: int) -> list[Row]:
     points = _map(neighbours, settings, dimensions)
     clusters = clustering.cluster(points, min_cluster_size=settings.min_cluster_size)
-    unassigned = 100 * np.mean(clusters.assignments == clustering.UNASSIGNED)
-    return [
-        _score(VectorSpace(points), labels, groups, settings.k)[0]
-        | {"clusters": clusters.count, "unassigned": unassigned}
-    ]
+    found = {"clusters": clusters.count, "unassigned": 100 * clusters.unassigned}
+    return [_score(VectorSpace(points), labels, groups, settings.k)[0] | found]
 
 
 def _score_recipe(spectrograms: Ragged, labels: Any, groups: Any, settings: Settings) -> list[Row]:
