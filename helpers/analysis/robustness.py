@@ -76,8 +76,9 @@ def sample_size(
     most = max((n for n in range(2, min(counts.max(), limit) + 1) if np.minimum(counts, n).sum() <= limit), default=2)
     if max(sizes) > most:
         log.info("Stopping at %d calls a type: %s.", most, "no type has more" if most == counts.max() else f"{limit=}")
+        sizes = [*(size for size in sizes if size < 0.75 * most), most]  # a size just short of the last adds nothing
     runs, tasks = [], []
-    for size, repeat in itertools.product(sorted({min(size, most) for size in sizes}), range(1, repeats + 1)):
+    for size, repeat in itertools.product(sorted(set(sizes)), range(1, repeats + 1)):
         rows = _draw(codes, np.minimum(counts, size), rng)
         runs.append({"per_type": size, "repeat": repeat, "short_types": int((counts < size).sum())})
         tasks.append((space, rows, labels[rows], groups[rows], _with(settings, seed=int(rng.integers(2**31)))))
@@ -89,7 +90,7 @@ def class_imbalance(
 ) -> pd.DataFrame:
     """Score each type in the "full" set, in a "balanced" one, and in one "reduced" to that size but not balanced.
 
-    Balanced means as many of each type as the rarest has, but at least 10 where there are that many.
+    Balanced means as many of each type as the rarest has in the full set, but 10 where calls and `limit` allow.
     Columns: `set`, `repeat`, `space` ("original", "map"), `label`, its `calls`, its same-label `P` and its `chance`.
     """
     labels, _, codes = _checked(len(space), labels, None, limit)
@@ -101,8 +102,9 @@ def class_imbalance(
     def in_proportion(total: int) -> np.ndarray:
         return np.minimum(counts, np.maximum(np.round(counts * total / counts.sum()), 2))
 
-    balanced = np.minimum(counts, max(min(max(counts.min(), 10), limit // len(counts)), 2))
-    quotas = {"full": in_proportion(limit), "reduced": in_proportion(balanced.sum()), "balanced": balanced}
+    full = in_proportion(limit)
+    balanced = np.minimum(counts, max(full.min(), min(10, limit // len(counts))))
+    quotas = {"full": full, "reduced": in_proportion(balanced.sum()), "balanced": balanced}
     runs, tasks = [], []
     for name, repeat in itertools.product(quotas, range(1, repeats + 1)):
         rows = _draw(codes, quotas[name], rng)

@@ -113,7 +113,7 @@ def seeds(table: pd.DataFrame, *, group_name: str = "callers") -> style.Figure:
 
 @style.styled
 def preprocessing_grid(table: pd.DataFrame, *, group_name: str = "callers") -> style.Figure:
-    """Show every recipe once for each setting, in the row of the value that it has; bars mark the medians."""
+    """Show every recipe once for each setting, in the row of the value that it has; bars mark the means."""
     scores, settings = _scores(table, group_name), [name for name in table if name not in SCORES]
     groups = [
         (f"{name} = {value}", rows)
@@ -127,10 +127,10 @@ def preprocessing_grid(table: pd.DataFrame, *, group_name: str = "callers") -> s
     for ax, (column, name) in zip(axes[0], scores.items(), strict=True):
         for y, (_, rows) in enumerate(groups):
             ax.plot(rows[column], y + rng.uniform(-0.2, 0.2, len(rows)), ".", color=LOOKS[column]["color"], alpha=0.35)
-            ax.vlines(rows[column].median(), y - 0.4, y + 0.4, LINES[2], linewidth=2, zorder=3)
+            ax.vlines(rows[column].mean(), y - 0.4, y + 0.4, LINES[2], linewidth=2, zorder=3)
         for end in ends[:-1]:
             ax.axhline(end - 0.5, color="#dddddd", linewidth=1)
-        ax.set(xlabel=f"{name} (%); red: the median", ylim=(len(groups) - 0.5, -0.5))
+        ax.set(xlabel=f"{name} (%); red: the mean", ylim=(len(groups) - 0.5, -0.5))
     style.label_ticks(axes[0, 0].yaxis, [name for name, _ in groups])
     figure.suptitle(f"{len(table)} recipes, each on {table['calls'].iat[0]:,} calls")
     return figure
