@@ -69,32 +69,52 @@ def _ledger(folder: Path) -> dict[str, list[str]]:
         return {}
 
 
-def _record(path: Path, hashes: list[str]) -> None:
-    with atomic(path.parent / LEDGER) as scratch:
-        scratch.write_text(json.dumps(_ledger(path.parent) | {path.name: hashes}, indent=1), encoding="utf-8")
+def _save_ledger(folder: Path, ledger: dict[str, list[str]]) -> None:
+    with atomic(folder / LEDGER) as scratch:
+        scratch.write_text(json.dumps(ledger, indent=1), encoding="utf-8")
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _refusal(path: Path) -> CallmapError:
+    return CallmapError(
+        f"{path} was edited, or was not written by callmap, so it will not be overwritten. "
+        "Rename or move it and run again, or choose another place with --out."
+    )
 
 
 def is_ours(path: Path) -> bool:
     """Tell whether a file is, byte for byte, what `write_ours` last put there."""
-    return path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() in _ledger(path.parent).get(path.name, [])
+    return path.is_file() and _hash(path.read_bytes()) in _ledger(path.parent).get(path.name, [])
 
 
 def check_replaceable(path: Path) -> None:
     """Refuse a path that holds a person's work. Call it before a long computation, so that it fails early."""
     if path.exists() and not is_ours(path):
-        raise CallmapError(
-            f"{path} was edited, or was not written by callmap, so it will not be overwritten. "
-            "Rename or move it and run again, or choose another place with --out."
-        )
+        raise _refusal(path)
+
+
+def write_all_ours(contents: dict[Path, bytes]) -> None:
+    """Write result files in order, or none of them if any would replace a person's work."""
+    ledgers = {folder: _ledger(folder) for folder in {path.parent for path in contents}}
+    for path, content in contents.items():
+        # Both versions count as ours until the swap is done, so being killed in between locks nobody out.
+        ours = ledgers[path.parent].setdefault(path.name, [])
+        ours.append(_hash(content))
+        if path.exists() and not (path.is_file() and _hash(path.read_bytes()) in ours):
+            raise _refusal(path)
+    for folder, ledger in ledgers.items():
+        _save_ledger(folder, ledger)
+    for path, content in contents.items():
+        with atomic(path) as scratch:
+            scratch.write_bytes(content)
+        del ledgers[path.parent][path.name][:-1]
+    for folder, ledger in ledgers.items():
+        _save_ledger(folder, ledger)
 
 
 def write_ours(path: Path, content: bytes) -> None:
-    """Write a result file, unless that would replace a person's work."""
-    if not (path.is_file() and path.read_bytes() == content):
-        check_replaceable(path)
-    digest = hashlib.sha256(content).hexdigest()
-    # Both versions count as ours until the swap is done, so being killed in between locks nobody out.
-    _record(path, [*_ledger(path.parent).get(path.name, []), digest])
-    with atomic(path) as scratch:
-        scratch.write_bytes(content)
-    _record(path, [digest])
+    """Write one result file, unless that would replace a person's work."""
+    write_all_ours({path: content})

@@ -1,7 +1,9 @@
 """Decisions survive everything that users do to a study, and are never applied to the wrong call."""
 
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -120,3 +122,13 @@ def test_headline_scores_stay_on_the_source_labels(reopen):
     study.review([0, 1, 2], "up")
     assert study.scores["original"] == before
     assert study.scores["reviewed"]["changed"] == 2 and study.scores["reviewed"]["original"]["S"] < before["S"]
+
+
+def test_a_study_stored_in_format_1_opens_whole(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("stored_study"), tmp_path / "stored") / "study"
+    study, saved = Study.open(folder), pd.read_csv(folder / "calls.csv")
+    assert study.calls["id"].tolist() == saved["id"].tolist()
+    np.testing.assert_allclose(study.embedding(2), saved[["umap2d_1", "umap2d_2"]], rtol=1e-6)
+    assert study.labels[:5].tolist() == ["=grünt", "=grünt", "up", "down", "up"]
+    assert study.reviews.decisions[:5].tolist() == ["relabel", "relabel", "keep", "unsure", ""]
+    assert study.reviews.unapplied.empty

@@ -37,10 +37,7 @@ def export_annotations(
     paths = [Path(folder) / f"{stem}{suffix}" for stem in _stems(list(recordings))]
     contents = [(_raven if kind == "raven" else _audacity)(calls).encode() for calls in recordings.values()]
     files_to_write = dict(sorted(zip(paths, contents, strict=True)))
-    for path in files_to_write:
-        files.check_replaceable(path)
-    for path, content in files_to_write.items():
-        files.write_ours(path, content)
+    files.write_all_ours(files_to_write)
     return list(files_to_write)
 
 

@@ -13,6 +13,8 @@ from helpers.representation.spaces import Neighbours
 # call types more mixed than the layout that the paper used; at 4 it does as well.
 LAYOUT = {"compatibility_layout": False, "repulsion_strength": 4.0}
 
+_ONE_AT_A_TIME = threading.Lock()  # numba's default thread pool aborts if two threads enter it
+
 COMPILING = "Still working. The first map on a machine waits about two minutes while UMAP compiles; later ones do not."
 
 
@@ -39,9 +41,12 @@ def embed(neighbours: Neighbours, *, n_components: int = 3, min_dist: float = 0.
         precomputed_knn=(indices, distances),
         **LAYOUT,
     )
-    with warnings.catch_warnings():
+    with _ONE_AT_A_TIME, warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=r"precomputed_knn\[2\]")  # about `transform`, which `place` replaces
-        return model.fit_transform(_rough_positions(indices, max(n_components, 8), seed))
+        points = model.fit_transform(_rough_positions(indices, max(n_components, 8), seed))
+    # A map has no up or down, so it is turned to lie along its longest direction, as screens do.
+    points -= points.mean(axis=0)
+    return points @ np.linalg.svd(points, full_matrices=False).Vh.T
 
 
 def _rough_positions(indices: np.ndarray, dimensions: int, seed: int) -> np.ndarray:
@@ -49,7 +54,8 @@ def _rough_positions(indices: np.ndarray, dimensions: int, seed: int) -> np.ndar
     positions = np.random.default_rng(seed).standard_normal((len(indices), dimensions), dtype=np.float32)
     for _ in range(20):
         positions = sum(positions[column] for column in indices.T) / np.float32(indices.shape[1])
-    return positions
+    # A small island averages over few calls and stays large, which would start it far out on its own.
+    return positions / np.linalg.norm(positions, axis=1, keepdims=True)
 
 
 def place(neighbours: Neighbours, embedding: np.ndarray) -> np.ndarray:

@@ -86,8 +86,7 @@ def save(study: "Study", *, only_map: bool) -> None:
         for name in (SETTINGS, *ANALYSES, *SHAPES):  # they describe another run
             if files.is_ours(study.folder / name):
                 (study.folder / name).unlink()
-    for name, content in contents.items():
-        files.write_ours(study.folder / name, content)
+    files.write_all_ours({study.folder / name: content for name, content in contents.items()})
 
 
 def saved_maps(folder: Path, ids: pd.Series) -> dict[int, np.ndarray]:

@@ -116,17 +116,24 @@ class Study:
     def _measured(self) -> CallSet:
         return load_calls(self.source, self.audio_folder, self._asked, lambda: self.cache).require()
 
+    def _sample(self, call_set: CallSet) -> Clips:
+        # Chosen by their hashes, so that neither the order of the rows nor their labels matter.
+        return call_set.clips(call_set.calls.sort_values("samples_hash")[: defaults.SAMPLE_CALLS])
+
+    def _with_f0_range(self, settings: Settings) -> Settings:
+        sample = self._sample(self._measured.covering(settings.fmax_hz or 0))
+        return features.with_f0_range(sample.with_margin, len(sample), settings)
+
     @cached_property
     def settings(self) -> Settings:
         """Every setting, including those worked out from the audio."""
         calls = self._measured.calls
-        # Chosen by their hashes, so that neither the order of the rows nor their labels matter.
-        sample = self._measured.clips(calls.sort_values("samples_hash")[: defaults.SAMPLE_CALLS])
 
         def resolve() -> dict[str, Any]:
+            sample = self._sample(self._measured)
             settings = defaults.resolve(self._asked, calls, (sample[i] for i in range(len(sample))))
             if settings.distance == "features" and not settings.features_file:
-                settings = features.with_f0_range(sample.with_margin, len(sample), settings)
+                settings = self._with_f0_range(settings)
             return settings.model_dump()
 
         boxes = calls.reindex(columns=["low_hz", "high_hz"]).to_numpy()
@@ -222,11 +229,16 @@ class Study:
         return band_centres(self.settings)
 
     @cached_property
+    def feature_settings(self) -> Settings:
+        """`settings` with the pitch range filled in, which otherwise only `distance="features"` does."""
+        return self._with_f0_range(self.settings)
+
+    @cached_property
     def features(self) -> pd.DataFrame:
         """The acoustic features, a row per call."""
 
         def measure() -> dict[str, np.ndarray]:
-            table = steps.measure_features(self._call_set, self.settings)
+            table = steps.measure_features(self._call_set, self.feature_settings)
             return {name: np.array(table[name].tolist()) for name in table}
 
         # The noise level comes from the audio around each call, so whole files count and not just the calls.

@@ -25,7 +25,8 @@ def _frequency_ticks(centres_hz: np.ndarray, count: int) -> tuple[np.ndarray, li
     wanted = np.interp(np.linspace(0.1, 0.9, count) * bands[-1], bands, centres_hz)
     for digits in (1, 2, 3, 4):
         ticks = np.array([float(f"{hz:.{digits}g}") for hz in wanted])
-        if len(set(ticks)) == count and centres_hz[0] <= ticks[0] and ticks[-1] <= centres_hz[-1]:
+        apart = np.diff(np.interp(ticks, centres_hz, bands)).min() > 0.4 * bands[-1] / count
+        if apart and centres_hz[0] <= ticks[0] and ticks[-1] <= centres_hz[-1]:
             break
     return np.interp(ticks, centres_hz, bands), [f"{hz / 1000:g}" for hz in ticks]
 

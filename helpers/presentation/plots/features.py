@@ -63,7 +63,7 @@ def pitch(study: "Study", indices: Any) -> style.Figure:
     """Draw the measured pitch of the calls at `indices` over their spectrograms, on a linear frequency axis."""
     if not 0 < len(indices) <= MAX_CONTOURS:
         raise CallmapError(f"A figure can show the pitch of 1 to {MAX_CONTOURS} calls, not {len(indices):,}.")
-    settings = features.with_f0_range(study.clips.with_margin, len(study.calls), study.settings)
+    settings = study.feature_settings
     band_hz, f0_range_hz = features.band(settings), (settings.f0_min_hz or 0, settings.f0_max_hz or 0)
     # From 0 Hz and finely spaced, so that the lowest harmonics can be counted.
     top_hz = min(band_hz[1], 2 * f0_range_hz[1])

@@ -30,6 +30,8 @@ def map_axes(points: np.ndarray, ax: Axes | None) -> tuple[Any, Any]:
         axes.set(zlabel="UMAP 3", zticks=[])
         for axis in (axes.xaxis, axes.yaxis, axes.zaxis):
             axis.labelpad = -10
+    else:
+        axes.set_aspect("equal", adjustable="datalim")
     return figure, axes
 
 
