@@ -87,7 +87,9 @@ def _fit(cache: "Cache", key: Any, calls: list[np.ndarray], options: dict[str, A
         floor = shapes.noise_floor(calls, seed=options["seed"])
         return {k: np.asarray(v) for k, v in (asdict(shapes.fit_shape(calls, **options)) | {"floor": floor}).items()}
 
-    parts = {name: array if array.ndim else array.item() for name, array in cache.arrays("shape", key, compute).items()}
+    parts: dict[str, Any] = {
+        name: array if array.ndim else array.item() for name, array in cache.arrays("shape", key, compute).items()
+    }
     floor = parts.pop("floor")
     return shapes.ShapeFit(**parts), floor
 
