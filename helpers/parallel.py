@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -23,10 +23,19 @@ CONNECT_TIMEOUT_S = 10
 Result = TypeVar("Result")
 
 
+def progress_bar(steps: Iterable[Result], title: str, total: int | None = None) -> Iterable[Result]:
+    """Show a bar while `steps` are gone through, if there is a `title` and the wait is noticeable."""
+    # Notebooks paint stderr red, as if something had gone wrong.
+    stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
+    shown = bool(title) and log.isEnabledFor(logging.INFO)
+    style = "{desc}: {percentage:3.0f}%|{bar:30}| {elapsed}<{remaining}"
+    return tqdm(steps, title, total, file=stream, disable=not shown, delay=0.5, bar_format=style)
+
+
 def run_tasks(
     function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], *, title: str = ""
 ) -> Iterator[Result]:
-    """Yield `function(*task)` for each task, in order. A `title` shows a progress bar once the wait is noticeable.
+    """Yield `function(*task)` for each task, in order. A `title` shows a progress bar.
 
     Tasks run on threads, so they gain only where they release the GIL, or on the workers of `cluster`.
     """
@@ -37,11 +46,7 @@ def run_tasks(
     with threadpool_limits(1, user_api="blas"):
         pool = joblib.Parallel(n_jobs=-1, prefer="threads", return_as="generator", batch_size=1)
         results = pool(joblib.delayed(function)(*task) for task in tasks)
-        # Notebooks paint stderr red, as if something had gone wrong.
-        stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
-        shown = bool(title) and log.isEnabledFor(logging.INFO)
-        style = "{desc}: {percentage:3.0f}%|{bar:30}| {elapsed}<{remaining}"
-        yield from tqdm(results, title, len(tasks), file=stream, disable=not shown, delay=0.5, bar_format=style)
+        yield from progress_bar(results, title, len(tasks))
 
 
 @contextmanager

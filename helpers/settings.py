@@ -12,7 +12,14 @@ MAX_CALLS = 1_000_000
 MAX_CALL_S = 60.0
 MIN_RATE_HZ, MAX_RATE_HZ = 1_000, 500_000
 
-PAPER = {"channel": 1, "window_s": 0.03, "hop_s": 0.00375, "fmin_hz": 0.0, "n_bands": 40, "distance": "pad"}
+PAPER: dict[str, Any] = {
+    "channel": 1,
+    "window_s": 0.03,
+    "hop_s": 0.00375,
+    "fmin_hz": 0.0,
+    "n_bands": 40,
+    "distance": "pad",
+}
 
 READING = (
     *("filename_column", "label_column", "individual_column", "onset_column", "offset_column", "encoding", "sheet"),
@@ -35,7 +42,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
     preset: Literal["auto", "paper"] = "auto"
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
 
     # Reading the source
     filename_column: str | None = None
@@ -48,22 +55,22 @@ class Settings(BaseModel):
     tier: str | None = None
     recording: str | None = None
     name_pattern: str | None = None
-    label_folder: int | None = Field(None, ge=0)
-    individual_folder: int | None = Field(None, ge=1)
+    label_folder: int | None = Field(default=None, ge=0)
+    individual_folder: int | None = Field(default=None, ge=1)
     recordings_table: str | None = None
     scope_labels: bool = False
     missing: tuple[str, ...] = ("", "NA", "unknown")
-    channel: int | None = Field(None, ge=1)
-    time_expansion: float = Field(1.0, ge=1, le=100)
+    channel: int | None = Field(default=None, ge=1)
+    time_expansion: float = Field(default=1.0, ge=1, le=100)
     long_clips: bool = False
-    synthetic_calls: int = Field(1500, ge=MIN_CALLS, le=MAX_CALLS)
+    synthetic_calls: int = Field(default=1500, ge=MIN_CALLS, le=MAX_CALLS)
 
     # Spectrograms
     window_s: Positive | None = None
     hop_s: Positive | None = None
-    fmin_hz: float | None = Field(None, ge=0)
+    fmin_hz: float | None = Field(default=None, ge=0)
     fmax_hz: Positive | None = None
-    n_bands: int | None = Field(None, ge=2, le=512)
+    n_bands: int | None = Field(default=None, ge=2, le=512)
     scale: Literal["mel", "linear"] = "mel"
     floor_db: Positive = 80.0
     bandpass_hz: tuple[Positive, Positive] | None = None
@@ -75,21 +82,21 @@ class Settings(BaseModel):
     clip: bool = False
     distance: Literal["outline", "pad", "stretch", "shift", "dtw", "features"] = "outline"
     metric: Literal["euclidean", "cosine", "correlation", "manhattan"] = "euclidean"
-    stretch_frames: int = Field(32, ge=2, le=512)
-    duration_weight: float = Field(0.5, ge=0, le=100)
-    dtw_band: float = Field(0.15, gt=0, le=1)
+    stretch_frames: int = Field(default=32, ge=2, le=512)
+    duration_weight: float = Field(default=0.5, ge=0, le=100)
+    dtw_band: float = Field(default=0.15, gt=0, le=1)
     features_file: str | None = None
     f0_min_hz: Positive | None = None
     f0_max_hz: Positive | None = None
     search: Literal["auto", "exact", "approximate"] = "auto"
 
     # Map and analyses
-    n_neighbors: int = Field(15, ge=2, le=500)
-    min_dist: float = Field(0.0, ge=0, le=1)
-    k: int = Field(5, ge=1, le=500)
-    min_cluster_size: int | None = Field(None, ge=2)
+    n_neighbors: int = Field(default=15, ge=2, le=500)
+    min_dist: float = Field(default=0.0, ge=0, le=1)
+    k: int = Field(default=5, ge=1, le=500)
+    min_cluster_size: int | None = Field(default=None, ge=2)
     group_column: str | None = None
-    min_confidence: float = Field(0.0, ge=0, le=1)
+    min_confidence: float = Field(default=0.0, ge=0, le=1)
 
     @field_validator("missing", "bandpass_hz", mode="before")
     @classmethod

@@ -19,11 +19,10 @@ def _plain_name(filename: str) -> str:
 
 def _match(table: pd.DataFrame, path: Path, calls: pd.DataFrame, settings: Settings) -> list[list[int]]:
     """List, for each call, the rows of `table` that name it."""
-    rows = defaultdict(list)
     if "id" in table and calls["id"].isin(table["id"]).any():
-        for row, call_id in enumerate(table["id"]):
-            rows[call_id].append(row)
-        return [rows[call_id] for call_id in calls["id"]]
+        by_id = table.groupby("id").indices
+        return [list(by_id.get(call_id, [])) for call_id in calls["id"]]
+    rows = defaultdict(list)
     named = tables.calls_of_table(table, path, settings, [])
     if "filename" not in named:
         raise CallmapError(f"features_file={path} needs a column `id` or `filename` to match its rows to calls.")

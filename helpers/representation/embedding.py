@@ -53,7 +53,7 @@ def _rough_positions(indices: np.ndarray, dimensions: int, seed: int) -> np.ndar
     """Give UMAP the coordinates that it starts from: random ones, averaged over neighbours until near calls agree."""
     positions = np.random.default_rng(seed).standard_normal((len(indices), dimensions), dtype=np.float32)
     for _ in range(20):
-        positions = sum(positions[column] for column in indices.T) / np.float32(indices.shape[1])
+        positions = positions[indices].mean(axis=1)
     # A small island averages over few calls and stays large, which would start it far out on its own.
     return positions / np.linalg.norm(positions, axis=1, keepdims=True)
 

@@ -117,8 +117,9 @@ class SketchIndex:
         found = np.empty((len(rows), count + 16), int)
         for batch in np.unique(batches):
             bitmap = np.packbits(mask & (groups != batch), bitorder="little")
-            selector = faiss.IDSelectorBitmap(bitmap)
-            options = faiss.SearchParametersIVF(sel=selector, nprobe=self.probes)
+            # faiss's type stubs lack these documented forms.
+            selector = faiss.IDSelectorBitmap(bitmap)  # type: ignore
+            options = faiss.SearchParametersIVF(sel=selector, nprobe=self.probes)  # type: ignore
             found[batches == batch] = self.index.search(
                 self.sketches[rows[batches == batch]], count + 16, params=options
             )[1]

@@ -114,7 +114,11 @@ def read_settings(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def settings_toml(folder: Path, source: Source, audio: Path | None, settings: Settings, **record: Any) -> bytes:
     """Write out everything needed to repeat a study."""
-    values = {"format_version": FORMAT_VERSION, "source": source, "audio": audio} | settings.model_dump()
+    values: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "source": source,
+        "audio": audio,
+    } | settings.model_dump()
     values = {name: value for name, value in values.items() if value is not None}
     for name in ("source", "audio", *PATH_SETTINGS):
         if name in values and Path(values[name]).is_absolute():

@@ -80,7 +80,7 @@ def project(study: "Study", source: str | Path, audio: str | Path | None, change
     neighbours = space.neighbours(min(settings.n_neighbors, n_old), rows=rows, among=known)
     voters = space.neighbours(settings.k, rows=rows, among=labelled)
 
-    results = {}
+    results: dict[str, Any] = {}
     for prefix, dimensions in (("umap", 3), ("umap2d", 2)):
         places = embedding.place(neighbours, study.embedding(dimensions))
         results |= {f"{prefix}_{axis + 1}": places[:, axis] for axis in range(dimensions)}

@@ -38,7 +38,7 @@ def scores(study: "Study") -> dict[str, Any]:
 
     def in_both_spaces(labels: np.ndarray) -> dict[str, Any]:
         spaces = {"original": study.space, "umap": study.map_space}
-        options = {"k": settings.k, "callers": study.callers, "seed": settings.seed}
+        options: dict[str, Any] = {"k": settings.k, "callers": study.callers, "seed": settings.seed}
         return study.cache.json(
             "scores",
             [study.space_key, study.embedding(3), labels, options],

@@ -1,20 +1,17 @@
 """Fitting one call type, and the result."""
 
-import logging
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 from helpers.analysis.shapes import checks, sampling
 from helpers.analysis.shapes.latent import Kernel
 from helpers.analysis.shapes.warping import CORE, Packed, pack, view
 from helpers.errors import CallmapError
-from helpers.parallel import log, run_tasks
+from helpers.parallel import progress_bar, run_tasks
 
 MIN_CALLS, FEW_CALLS = 5, 15
 MIN_CALLERS = 3
@@ -120,10 +117,7 @@ def _run_chains(
     wanted = range(iterations // 4, iterations, -(-(iterations - iterations // 4) // MAX_DRAWS))
     chains = list(run_tasks(sampling.start_chain, [(calls, n_knots, rng) for rng in rngs]))
     kept: list[list[tuple[np.ndarray, ...]]] = [[] for _ in rngs]
-    stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
-    hidden = not (progress and log.isEnabledFor(logging.INFO))
-    style = "{desc}: {percentage:3.0f}%|{bar:30}| {elapsed}<{remaining}"
-    for done in tqdm(range(0, iterations, BLOCK), "Sampling", file=stream, disable=hidden, delay=0.5, bar_format=style):
+    for done in progress_bar(range(0, iterations, BLOCK), "Sampling" if progress else ""):
         tasks = [(calls, n_knots, *chain, min(BLOCK, iterations - done)) for chain in chains]
         for number, (draws, rng) in enumerate(run_tasks(sampling.advance, tasks)):
             chains[number] = draws[-1][0], rng

@@ -19,7 +19,7 @@ MAX_PANELS = 200
 PANEL = (1.5, 1.05)  # inches
 
 
-def _frequency_ticks(centres_hz: np.ndarray, count: int) -> tuple[np.ndarray, list[str]]:
+def frequency_ticks(centres_hz: np.ndarray, count: int) -> tuple[np.ndarray, list[str]]:
     """Choose round frequencies that are evenly spread over the bands, whatever the scale; labelled in kHz."""
     bands = np.arange(len(centres_hz))
     wanted = np.interp(np.linspace(0.1, 0.9, count) * bands[-1], bands, centres_hz)
@@ -51,7 +51,7 @@ def spectrogram(study: "Study | Projection", i: int, ax: Axes | None = None) -> 
     """Show the spectrogram of call `i`, on the user's axes if given."""
     figure, axes = style.figure_for(ax, size=(5, 3))
     image = draw_call(axes, study, i)
-    axes.set_yticks(*_frequency_ticks(study.frequencies_hz, 5))
+    axes.set_yticks(*frequency_ticks(study.frequencies_hz, 5))
     axes.xaxis.set_major_locator(MaxNLocator(5))
     axes.set(xlabel="Time (s)", ylabel="Frequency (kHz)", title=call_title(study, i))
     if ax is None:
@@ -75,7 +75,7 @@ def call_grid(
     left, step_x, step_y = 0.7 + 0.3 * bool(len(row_titles)), PANEL[0] + 0.14, PANEL[1] + 0.55
     width, height = left + step_x * max(map(len, calls)) + 0.05, step_y * len(calls) + 0.25
     figure = style.Figure(figsize=(width, height))
-    ticks = _frequency_ticks(study.frequencies_hz, 3)
+    ticks = frequency_ticks(study.frequencies_hz, 3)
     palette = style.study_colours(study) if isinstance(study, Study) else {}
     for y, row in enumerate(calls):
         bottom = height - step_y * y - 0.28 - PANEL[1]

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from helpers.analysis.shapes import CORE, ShapeFit, view
 from helpers.analysis.shapes.warping import FLOOR_DB, LEEWAY
 from helpers.presentation.plots import style
-from helpers.presentation.plots.calls import _frequency_ticks
+from helpers.presentation.plots.calls import frequency_ticks
 
 if TYPE_CHECKING:
     from helpers.study.shapes import LatentShapes
@@ -39,7 +39,7 @@ def _draw_type(panel: Any, study: "Study", result: "LatentShapes", label: str, c
     margins = band.imshow(view(fit.margin).T, "Blues", vmin=0, vmax=widest, **place)
     panel.colorbar(levels, ticks=MaxNLocator(3), pad=0.02).ax.tick_params(labelsize=7, pad=1)
     panel.colorbar(margins, ticks=MaxNLocator(3), pad=0.02, extend="max").ax.tick_params(labelsize=7, pad=1)
-    shape.set_yticks(*_frequency_ticks(result.frequencies_hz, 4))
+    shape.set_yticks(*frequency_ticks(result.frequencies_hz, 4))
     shape.set(xlabel="Time (ms)", ylabel="Frequency (kHz)")
     band.set(xlabel="Time (ms)", yticks=[])
 
