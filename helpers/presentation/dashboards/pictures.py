@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from helpers.presentation.listening import data_uri
 from helpers.presentation.plots import style
-from helpers.presentation.plots.calls import _frequency_ticks
+from helpers.presentation.plots.calls import frequency_ticks
 from helpers.representation.spectrograms import band_centres
 from helpers.settings import Settings
 
@@ -34,7 +34,7 @@ def picture(decibels: np.ndarray, duration_s: float, settings: Settings) -> Pict
     imsave(buffer, columns.T, -settings.floor_db, 0, style.SPECTROGRAM_COLOURS, "png", "lower")
     end_ms, centres = duration_s * 1000, band_centres(settings)
     times = [ms for ms in MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, end_ms) if ms <= end_ms]
-    bands, texts = _frequency_ticks(centres, 4)
+    bands, texts = frequency_ticks(centres, 4)
     return Picture(
         data_uri(buffer.getvalue(), "image/png"),
         duration_s,
