@@ -14,7 +14,7 @@ import webbrowser
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from helpers import files
 from helpers.errors import CallmapError
@@ -28,6 +28,7 @@ COURSE_COPY = "callmap-course"
 OFFLINE_TEMPLATE = """{% extends "voila/templates/lab/index.html.j2" %}
 {% block notebook_css %}{{ super() | replace("https://cdn.jsdelivr.net/", "data:text/css,") }}{% endblock %}
 """
+NO_NEWS = {"@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False}}
 
 
 def _free_port(port: int | None) -> int:
@@ -45,16 +46,18 @@ def _private_folder(*kernel_options: str) -> Iterator[Path]:
     """Yield a scratch folder that Jupyter searches first, so that `python3` is this interpreter."""
     from ipykernel.kernelspec import get_kernel_dict
 
-    logging.getLogger("tornado.general").setLevel(logging.ERROR)  # it grumbles about Jupyter's ping interval
+    logging.getLogger("tornado").setLevel(logging.ERROR)  # its warnings are about pings and missing icons
     with tempfile.TemporaryDirectory(prefix="callmap-", ignore_cleanup_errors=True) as scratch:
         for name, text in {
             "kernels/python3/kernel.json": json.dumps(get_kernel_dict(list(kernel_options))),
             "voila/templates/callmap/conf.json": json.dumps({"base_template": "lab"}),
             "voila/templates/callmap/index.html.j2": OFFLINE_TEMPLATE,
+            "labconfig/default_setting_overrides.json": json.dumps(NO_NEWS),
         }.items():
             Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
             Path(scratch, name).write_text(text, encoding="utf-8")
-        os.environ["JUPYTER_PATH"] = os.pathsep.join(filter(None, [scratch, os.environ.get("JUPYTER_PATH")]))
+        for name in ("JUPYTER_PATH", "JUPYTER_CONFIG_PATH"):
+            os.environ[name] = os.pathsep.join(filter(None, [scratch, os.environ.get(name)]))
         yield Path(scratch)
 
 
@@ -65,6 +68,11 @@ def _announce(address: str, scratch: Path, browser: bool) -> None:
         page = scratch / "open.html"
         page.write_text(f'<meta http-equiv="refresh" content="0;url={address}">', encoding="utf-8")
         threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
+
+
+def _set_xsrf_cookie(request: Any, **_: Any) -> None:
+    """Let a closing tab stop its kernel. Behind a token that needs this cookie, which Voila does not set."""
+    _ = request.xsrf_token
 
 
 def _example() -> Path:
@@ -103,7 +111,7 @@ def serve(
             "tornado_settings": {"allow_remote_access": False},
         }
         config = {
-            "VoilaConfiguration": {"template": "callmap", "file_allowlist": [], "allow_template_override": "NO"},
+            "VoilaConfiguration": {"template": "callmap", "file_allowlist": [], "prelaunch_hook": _set_xsrf_cookie},
             "MappingKernelManager": {"root_dir": str(Path.cwd()), "transport_encryption": "auto"},
         }
         server = Server(ip=HOST, port=port, port_retries=0, token=token, config=Config(config), **options)

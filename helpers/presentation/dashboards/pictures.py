@@ -1,4 +1,4 @@
-"""Spectrograms for web pages. Only their pixels are an image and the axes are HTML, so one takes a millisecond or two."""
+"""Spectrograms for web pages. Only their pixels are an image and the axes are HTML, which makes them quick."""
 
 import io
 from dataclasses import dataclass

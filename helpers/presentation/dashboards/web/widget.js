@@ -13,7 +13,7 @@ function layoutOf(flat) {
   const shared = { showlegend: false, hovermode: "closest", uirevision: flat ? "2D" : "3D", font: { color: "#667085" } };
   return flat
     ? { ...shared, ...axes, dragmode: "lasso", selectionrevision: Math.random(), margin: { l: 22, r: 4, t: 24, b: 22 } }
-    : { ...shared, scene: { ...axes, zaxis: axis(3), aspectmode: "cube" }, margin: { l: 0, r: 0, t: 0, b: 0 } };
+    : { ...shared, scene: { ...axes, zaxis: axis(3), aspectmode: "cube", camera: { eye: { x: 1.45, y: 1.45, z: 0.9 } } }, margin: { l: 0, r: 0, t: 0, b: 0 } };
 }
 
 function render({ model, el }) {

@@ -1,0 +1,62 @@
+"""How long the dashboards take to open and to answer, in Chromium. An argument sets the number of synthetic calls."""
+
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+from common import CALLMAP, PAPER_CALLS, process_cost
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from browsing import chromium, lasso, places, running, settle, visit
+
+# Timed in the page, from the pointer's move until the new spectrogram is decoded and a frame is due.
+WATCH_HOVER = """() => {
+    window.delays = [];
+    let moved;
+    addEventListener("mousemove", event => moved = event.timeStamp, true);
+    const slot = document.querySelector("[data-slot=current]");
+    new MutationObserver(() => slot.querySelector("img").decode().then(
+        () => requestAnimationFrame(() => delays.push(performance.now() - moved)))).observe(slot, {childList: true});
+}"""
+
+
+def report(what: str, action: Callable[[], object]) -> None:
+    start = time.perf_counter()
+    action()
+    settle(page)
+    print(f"{what}: {time.perf_counter() - start:.2f} s", flush=True)
+
+
+n_calls = int(sys.argv[1]) if sys.argv[1:] else PAPER_CALLS
+with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
+    process_cost(*CALLMAP, "run", "--out", f"{scratch}/study", "--set", f"synthetic_calls={n_calls}")
+    start = time.perf_counter()
+    with running("explore", "study", cwd=scratch) as server:
+        print(f"{n_calls:,} synthetic calls\nCommand to address: {time.perf_counter() - start:.2f} s")
+        start = time.perf_counter()
+        with visit(browser, server.address) as page:
+            settle(page)
+            print(f"Address to drawn map: {time.perf_counter() - start:.2f} s (target: 8 s)")
+            page.evaluate(WATCH_HOVER)
+            at = places(page)
+            for done, call in enumerate(range(1, n_calls, n_calls // 40), start=1):
+                page.mouse.move(*at[call])
+                page.wait_for_function(f"delays.length >= {done}")
+                page.wait_for_timeout(100)  # a person's pace: plotly looks for a point only every 50 ms
+            delays = page.evaluate("delays")
+            print(f"Hover: median {statistics.median(delays):.0f} ms, slowest {max(delays):.0f} ms (target: 150 ms)")
+
+            x, y = at[1]
+            report("Click, with neighbours", lambda: page.mouse.click(x, y))
+            report("Recolour", lambda: page.select_option("[name=colour]", "individual"))
+            report("Lasso", lambda: lasso(page, x, y, x + 60, y + 60))
+            page.fill("[name=new_label]", "new")
+            report("Label the selection", lambda: page.keyboard.press("Enter"))
+            report("Open the review", page.get_by_role("button", name="Review", exact=True).click)
+            report("One decision", lambda: page.keyboard.press("a"))
+            (kernel,) = psutil.Process(server.pid).children()
+            print(f"Kernel: {kernel.memory_info().rss / 1e6:,.0f} MB")
