@@ -10,12 +10,14 @@ import pandas as pd
 import soundfile
 
 from helpers import files
+from helpers.analysis.clustering import SMALLEST_DEFAULT_SIZE, cluster
 from helpers.analysis.evaluation import comparable_types
 from helpers.errors import CallmapError
 from helpers.settings import READING
 from helpers.study.projection import Projection
 from helpers.study.study import Study
 
+MAX_STAND_INS = 30
 CIRCULAR = (
     "Labels would add an outside opinion: whether the types that people hear are those that the spectrograms show.\n"
     "Scores of stand-ins are circular, since they were cut from the very map that they are scored on.\n"
@@ -35,11 +37,13 @@ def labels_or_clusters(study: Study) -> np.ndarray:
     else:
         return study.source_labels
 
-    if study.clusters.count >= 2:
-        print(f"For now the map's {study.clusters.count} clusters (lesson 04) stand in for labels.\n{CIRCULAR}")
-        return np.array([f"cluster {name}" if name else "" for name in study.clusters.labels], dtype=object)
-    print(f"The map has no clusters either, so for now its two halves stand in for labels.\n{CIRCULAR}")
     points = study.embedding(3)
+    # Coarser than the study's own clusters, of which there can be too many to draw.
+    found = cluster(points, min_cluster_size=max(len(points) // MAX_STAND_INS, SMALLEST_DEFAULT_SIZE))
+    if found.count >= 2:
+        print(f"For now {found.count} large clusters (see lesson 04), called groups, stand in for labels.\n{CIRCULAR}")
+        return np.array([f"group {name}" if name else "" for name in found.labels], dtype=object)
+    print(f"The map has no large clusters either, so for now its two halves stand in for labels.\n{CIRCULAR}")
     place = points[:, points.std(axis=0).argmax()].argsort().argsort()
     return np.where(place < len(place) / 2, "half 1", "half 2").astype(object)
 
@@ -53,10 +57,10 @@ def if_possible() -> Iterator[None]:
         print(f"This step is not possible with these calls. {reason}")
 
 
-def write_calls(study: Study, chosen: np.ndarray, labels: np.ndarray, path: Path) -> Path:
-    """Write a call table of the `chosen` calls (a mask) under `labels`, both (calls,). The audio stays where it is."""
+def write_calls(study: Study, rows: pd.Index, labels: np.ndarray, path: Path) -> Path:
+    """Write a call table of the calls at `rows`, with `labels` (calls,) for theirs. The audio stays where it is."""
     table = study.calls[["filename", "onset_s", "offset_s", "channel", "individual"]].assign(label=labels)
-    files.write_ours(path, files.csv_bytes(table[chosen]))
+    files.write_ours(path, files.csv_bytes(table.loc[rows.sort_values()]))
     return path
 
 
@@ -76,7 +80,7 @@ def write_sound(study: Study | Projection, samples: np.ndarray, rate: float, pat
 
 
 def write_mixtures(parents: Projection, folder: Path, *, pairs: int = 4, each: int = 20) -> Path:
-    """Make synthetic hybrids, `each` for some `pairs` of the commonest labels of `parents`, and give their table.
+    """Make synthetic hybrids, up to `each` for some `pairs` of the commonest labels of `parents`, and give their table.
 
     A hybrid starts as one call and fades into the end of the other. It lasts the mean of their lengths.
     """
@@ -85,9 +89,9 @@ def write_mixtures(parents: Projection, folder: Path, *, pairs: int = 4, each: i
     labels, rng = parents.calls["label"], np.random.default_rng(0)
     rows = []
     for pair in islice(combinations(labels[labels != ""].value_counts().index[:pairs], 2), pairs):
-        for _ in range(each):
-            calls = rng.permutation([rng.choice(labels.index[labels == label]) for label in pair])
-            (first, rate), (second, second_rate) = map(parents.audio, calls)
+        ones, others = (rng.permutation(labels.index[labels == label]) for label in pair)
+        for calls in islice(zip(ones, others, strict=False), each):
+            (first, rate), (second, second_rate) = map(parents.audio, rng.permutation(calls))
             second = resample(second, round(len(second) * rate / second_rate))
             length = (len(first) + len(second)) // 2
             start, end = np.pad(first / first.std(), (0, length)), np.pad(second / second.std(), (length, 0))
