@@ -13,7 +13,7 @@ from helpers import files
 from helpers.analysis.clustering import SMALLEST_DEFAULT_SIZE, cluster
 from helpers.analysis.evaluation import comparable_types
 from helpers.errors import CallmapError
-from helpers.settings import READING
+from helpers.settings import MIN_CALLS, READING
 from helpers.study.projection import Projection
 from helpers.study.study import Study
 
@@ -40,7 +40,7 @@ def labels_or_clusters(study: Study) -> np.ndarray:
     points = study.embedding(3)
     # Coarser than the study's own clusters, of which there can be too many to draw.
     found = cluster(points, min_cluster_size=max(len(points) // MAX_STAND_INS, SMALLEST_DEFAULT_SIZE))
-    if found.count >= 2:
+    if found.count >= 2 and (found.labels != "").sum() >= 3 * MIN_CALLS:  # enough to hold some out
         print(f"For now {found.count} large clusters (see lesson 04), called groups, stand in for labels.\n{CIRCULAR}")
         return np.array([f"group {name}" if name else "" for name in found.labels], dtype=object)
     print(f"The map has no large clusters either, so for now its two halves stand in for labels.\n{CIRCULAR}")
@@ -87,7 +87,7 @@ def write_mixtures(parents: Projection, folder: Path, *, pairs: int = 4, each: i
     from scipy.signal import resample
 
     labels, rng = parents.calls["label"], np.random.default_rng(0)
-    rows = []
+    rows: list[tuple[str, str]] = []
     for pair in islice(combinations(labels[labels != ""].value_counts().index[:pairs], 2), pairs):
         ones, others = (rng.permutation(labels.index[labels == label]) for label in pair)
         for calls in islice(zip(ones, others, strict=False), each):
