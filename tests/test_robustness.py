@@ -62,8 +62,9 @@ def test_a_subset_has_the_neighbours_of_those_calls_and_sweeps_leave_the_cache_a
 
 def test_sample_size_meets_the_ceiling_of_perfectly_separate_types():
     points, labels, callers = blobs([30, 30, 8], gap=50)
+    settings = Settings(n_neighbors=8)  # any more, and UMAP would have to link the rare type to the others
     table = robustness.sample_size(
-        VectorSpace(points), labels, SETTINGS, groups=callers, sizes=[3, 6, 20, 99], repeats=2
+        VectorSpace(points), labels, settings, groups=callers, sizes=[3, 6, 20, 99], repeats=2
     )
     original = table[table["space"] == "original"].groupby("per_type").mean(numeric_only=True)
     assert original["S"].to_dict() == pytest.approx({3: 40, 6: 100, 20: 100, 30: 100})  # 3 calls fill 2 of 5 places

@@ -7,7 +7,6 @@ Labels and groups are (calls,). `settings` supplies k, the seed and UMAP's param
 
 import copy
 import itertools
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -32,8 +31,6 @@ MAX_RECIPES = 1000
 SCORES = ("calls", "S", "S_across", "chance")
 # Not `fmax_hz`, which decides which recordings a study can use at all.
 GRID_SETTINGS = tuple(name for name in (*PREPARATION, "dtw_band", *SPECTROGRAM) if name != "fmax_hz")
-
-_UMAP_LOCK = threading.Lock()  # numba's parallel loops must not be entered from two threads at once
 
 Row = dict[str, Any]
 
@@ -132,10 +129,11 @@ def umap_parameters(
     space, labels, groups = _sample(space, labels, groups, limit, settings.seed)
     if max(n_neighbors, default=0) >= len(space):
         log.info("With %d calls, n_neighbors stops at %d.", len(space), len(space) - 1)
-    values = {"n_neighbors": sorted({min(n, len(space) - 1) for n in n_neighbors}), "min_dist": min_dist}
+    links = sorted({min(n, len(space) - 1) for n in n_neighbors})
+    values = {"n_neighbors": links, "min_dist": min_dist}
     maps = [(name, value, _with(settings, **{name: value}), 3) for name in values for value in values[name]]
     maps += [("dimensions", count, settings, count) for count in dimensions]
-    neighbours = space.neighbours(max([settings.n_neighbors, *values["n_neighbors"]]) - 1)
+    neighbours = space.neighbours(max([settings.n_neighbors, *links]) - 1)
     tasks = [(neighbours, labels, groups, changed, count) for _, _, changed, count in maps]
     return _table([{"parameter": name, "value": value} for name, value, *_ in maps], _score_map, tasks, "Maps")
 
@@ -191,7 +189,7 @@ def preprocessing_grid(
     for recipe in recipes:
         recipe = resolve(recipe, calls, audio)  # refuses what a study would refuse
         if (key := tuple(getattr(recipe, name) for name in SPECTROGRAM)) not in pictures:
-            pictures[key] = Ragged.of(spectrogram(*clip, recipe) for clip in audio)
+            pictures[key] = Ragged.of(spectrogram(sound, rate, recipe) for sound, rate in audio)
         tasks.append((pictures[key], labels[rows], groups[rows], recipe))
     return _table(runs, _score_recipe, tasks, "Recipes")
 
@@ -255,8 +253,7 @@ def _score(space: Space, labels: Any, groups: Any, k: int) -> list[Row]:
 def _map(neighbours: Neighbours, settings: Settings, dimensions: int = 3) -> np.ndarray:
     links = slice(settings.n_neighbors - 1)
     nearest = Neighbours(neighbours.indices[:, links], neighbours.distances[:, links])
-    with _UMAP_LOCK:
-        return embed(nearest, n_components=dimensions, min_dist=settings.min_dist, seed=settings.seed)
+    return embed(nearest, n_components=dimensions, min_dist=settings.min_dist, seed=settings.seed)
 
 
 def _both_spaces(space: Space, rows: np.ndarray, settings: Settings) -> dict[str, Space]:
