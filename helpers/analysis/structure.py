@@ -93,11 +93,17 @@ def distance_correlation(space: Space, map_space: Space, *, seed: int = 0) -> Di
 
 
 def typical_calls(space: Space, labels: Any, *, seed: int = 0) -> dict[str, int]:
-    """Find each label's medoid: the call nearest, on average, to the rest of a sample of up to 100 of its type."""
+    """Find each label's medoid: the call nearest, on average, to the rest of a sample of up to 100 of its type.
+
+    Only the middle half by length may win: under padding a very short call, even of another type, is near to all.
+    """
     names, codes = encode_for(len(space), labels)
     rng = np.random.default_rng(seed)
     typical = {}
     for code, name in enumerate(names):
         rows = np.sort(rng.permutation(np.flatnonzero(codes == code))[:100])
-        typical[name] = int(rows[space.distances(rows, rows).sum(axis=1).argmin()])
+        frames = space.calls.lengths[rows]
+        shortest, longest = np.quantile(frames, [0.25, 0.75], method="nearest")
+        middling = rows[(shortest <= frames) & (frames <= longest)]
+        typical[name] = int(middling[space.distances(middling, rows).sum(axis=1).argmin()])
     return typical
