@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import joblib
@@ -22,12 +23,22 @@ CONNECT_TIMEOUT_S = 10
 
 Result = TypeVar("Result")
 
+_in_task = ContextVar("in_task", default=False)  # a task's own bars would garble the outer one
+
+
+def _as_task(function: Callable[..., Result], *arguments: Any) -> Result:
+    token = _in_task.set(True)
+    try:
+        return function(*arguments)
+    finally:
+        _in_task.reset(token)
+
 
 def progress_bar(steps: Iterable[Result], title: str, total: int | None = None) -> Iterable[Result]:
     """Show a bar while `steps` are gone through, if there is a `title` and the wait is noticeable."""
     # Notebooks paint stderr red, as if something had gone wrong.
     stream = sys.stdout if "ipykernel" in sys.modules else sys.stderr
-    shown = bool(title) and log.isEnabledFor(logging.INFO)
+    shown = bool(title) and log.isEnabledFor(logging.INFO) and not _in_task.get()
     style = "{desc}: {percentage:3.0f}%|{bar:30}| {elapsed}<{remaining}"
     return tqdm(steps, title, total, file=stream, disable=not shown, delay=0.5, bar_format=style)
 
@@ -45,7 +56,7 @@ def run_tasks(
     # One BLAS thread a task: the tasks already fill the cores, and results then match on any machine size.
     with threadpool_limits(1, user_api="blas"):
         pool = joblib.Parallel(n_jobs=-1, prefer="threads", return_as="generator", batch_size=1)
-        results = pool(joblib.delayed(function)(*task) for task in tasks)
+        results = pool(joblib.delayed(_as_task)(function, *task) for task in tasks)
         yield from progress_bar(results, title, len(tasks))
 
 

@@ -2,13 +2,16 @@
 
 import socket
 import threading
+from functools import partial
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 from distributed import Client, LocalCluster
 
 from helpers import Study, parallel
+from helpers.analysis import robustness
 from helpers.presentation.cli import main
 from helpers.study import steps
 
@@ -31,6 +34,15 @@ def test_a_run_on_two_workers_equals_the_local_one(client, clips, tmp_path, monk
     assert main([*words, str(tmp_path / "there"), "--scheduler", client.scheduler.address]) == 0
     assert (tmp_path / "here/calls.csv").read_bytes() == (tmp_path / "there/calls.csv").read_bytes()
     assert min(tasks_done(client).values()) > 0 and sum(tasks_done(client).values()) >= 11
+
+
+def test_a_sweep_on_two_workers_equals_the_local_one(client, clips, tmp_path):
+    study = Study(clips, out=tmp_path / "study")
+    sweep = partial(robustness.sample_size, study.space, study.labels, study.settings, sizes=[6, 10], repeats=2)
+    here, before = sweep(), sum(tasks_done(client).values())
+    with parallel.cluster(client.scheduler.address):
+        pd.testing.assert_frame_equal(sweep(), here)
+    assert sum(tasks_done(client).values()) >= before + 4
 
 
 def test_a_worker_killed_midway_changes_nothing(client, tmp_path, monkeypatch):

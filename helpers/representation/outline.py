@@ -1,7 +1,7 @@
 """The default description of a call: its broad shape, its texture and its duration, as one vector.
 
-Two callers making the same type differ most in pitch and timing, and two recordings in noise and in how the call
-was cut. The outline leaves those out. Its constants are fixed, so a call's outline never depends on other calls.
+Two callers making the same type differ most in pitch and timing, and two clips in how closely the call
+was cut. The outline plays those down. Its constants are fixed, so a call's outline never depends on other calls.
 """
 
 import numpy as np
