@@ -14,6 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_S = 180  # a loaded machine is slow; a passing test never waits this long
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 LOCAL = re.compile(r"(https?|wss?)://127\.0\.0\.1[:/]|data:|blob:|about:")
 
 expect.set_options(timeout=PATIENCE_S * 1000)
@@ -52,7 +53,7 @@ def running(*arguments, cwd, **env):
 @contextmanager
 def chromium():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*QUIET, OFFLINE])
 
 
 @contextmanager
@@ -62,7 +63,6 @@ def visit(browser, address, size=(1366, 768)):
         page, faults = context.new_page(), []
         page.set_default_timeout(PATIENCE_S * 1000)
         context.on("request", lambda request: LOCAL.match(request.url) or faults.append(request.url))
-        context.route(lambda url: not LOCAL.match(url), lambda route: route.abort())
         page.on("pageerror", lambda error: "blob:" in (error.stack or "") and faults.append(error.stack))
         page.add_init_script("window.plays = 0; addEventListener('play', () => window.plays++, true)")
         page.goto(address, wait_until="commit")

@@ -105,6 +105,7 @@ class ExplorerPage(StudyPage):
         trace = dict(zip("xyz", points[calls].T.tolist(), strict=False)) | {"customdata": calls.tolist()}
         if flat and len(self.selection):
             trace["selectedpoints"] = np.flatnonzero(np.isin(calls, self.selection)).tolist()
+            trace |= {"selected": {"marker": {"size": size + 2}}, "unselected": {"marker": {"opacity": 0.12}}}
         look = {"mode": "markers", "hoverinfo": "none", "marker": marker | {"size": size, "opacity": 0.8}}
         return trace | look | {"type": "scattergl" if flat else "scatter3d"}
 

@@ -143,7 +143,7 @@ class NewSpeciesPage(Page):
             for row in order[(np.arange(EXAMPLES) * 2 + 1) * len(order) // (2 * EXAMPLES)]
         }
         check = check_data(study.calls)
-        figure = data_uri(plots.data_check(check).png(), "image/png")
+        figure = data_uri(plots.data_check(check).png(90), "image/png")
         self.fill("overview", study=study, examples=examples, findings=check.findings, figure=figure)
 
     @staticmethod
@@ -170,7 +170,8 @@ class NewSpeciesPage(Page):
         if not recordings:
             raise CallmapError(f"{path} holds no audio files. Check the folder.")
         figure = plots.segmentation(recordings[0], start_s=float(request.get("start_s") or 0), **options)
-        self.fill("finder", figure=data_uri(figure.png(), "image/png"))
+        # Once the search's fields are on the page, someone may be typing in them.
+        self.fill("trace" if "start_s" in request else "finder", figure=data_uri(figure.png(), "image/png"))
         self.board.say("")
 
     def on_segment(self, request: Request) -> None:

@@ -48,7 +48,8 @@ class ReviewPage(StudyPage):
         if len(kept) <= TYPICAL:
             rows = np.random.default_rng(0).permutation(np.flatnonzero(self.labels == label))[:TYPICAL_AMONG]
             kept = self._typical[label] = rows[self.study.space.distances(rows, rows).sum(axis=1).argsort()].tolist()
-        return [row for row in kept if row != call][:TYPICAL]
+        # When blind, a rare type always shows one call fewer, or the gap would give the label away.
+        return [row for row in kept if row != call][: min(3, len(kept) - 1) if self.blind else TYPICAL]
 
     def show(self) -> None:
         """Draw the whole page afresh."""
