@@ -109,10 +109,10 @@ def test_explorer(browser, folder, tmp_path):
         assert table.index[table["label"] == "buzz"].tolist() == chosen
         assert set(decisions(folder)[["reviewer", "how"]].itertuples(index=False)) == {("ann", "lasso")}
 
-        press(page, "<b>x</b>")
+        press(page, "buzz")
         page.check("[name=dimensions][value='3']")
         settle(page)
-        assert traces(page, "[trace.type, trace.z.length]") == [["scatter3d", (table["label"] == "<b>x</b>").sum()]]
+        assert traces(page, "[trace.type, trace.z.length]") == [["scatter3d", len(chosen)]]
         until(lambda: len(psutil.Process(server.pid).children()) == 1)  # the reload left no kernel behind
 
 

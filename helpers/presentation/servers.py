@@ -111,7 +111,12 @@ def serve(
             "tornado_settings": {"allow_remote_access": False},
         }
         config = {
-            "VoilaConfiguration": {"template": "callmap", "file_allowlist": [], "prelaunch_hook": _set_xsrf_cookie},
+            "VoilaConfiguration": {
+                "template": "callmap",
+                "file_allowlist": [],
+                "prelaunch_hook": _set_xsrf_cookie,
+                "extension_denylist": ["jupyterlab-plotly"],  # a second copy of plotly, which only slows the start
+            },
             "MappingKernelManager": {"root_dir": str(Path.cwd()), "transport_encryption": "auto"},
         }
         server = Server(ip=HOST, port=port, port_retries=0, token=token, config=Config(config), **options)
