@@ -157,7 +157,7 @@ class NewSpeciesPage(Page):
         self.board.reply(sound, sound=note)
 
     @staticmethod
-    def _search(request: Request) -> tuple[Path, dict[str, str]]:
+    def _search(request: Request) -> tuple[Path, Request]:
         path = Path(request["source"].strip().strip('"')).expanduser().resolve()
         if not request["source"].strip() or not path.exists():
             raise CallmapError("First choose the folder of recordings, or upload a zip of them.")
