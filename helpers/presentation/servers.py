@@ -5,6 +5,7 @@ import logging
 import os
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -122,6 +123,7 @@ def serve(
         server = Server(ip=HOST, port=port, port_retries=0, token=token, config=Config(config), **options)
         server.open_browser, server.log_level = True, logging.ERROR
         server.initialize([])
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's background jobs start with it ignored
         server.start()
 
 
