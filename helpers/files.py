@@ -74,36 +74,43 @@ def _save_ledger(folder: Path, ledger: dict[str, list[str]]) -> None:
         scratch.write_text(json.dumps(ledger, indent=1), encoding="utf-8")
 
 
-def _hash(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+def _hash(content: bytes, writer: str) -> str:
+    # A table that `segment` wrote is another command's source, so each writer recognises only its own files.
+    return hashlib.sha256(writer.encode() + content).hexdigest()
 
 
 def _refusal(path: Path) -> CallmapError:
     return CallmapError(
-        f"{path} was edited, or was not written by callmap, so it will not be overwritten. "
+        f"{path} was edited, or was not written by this command, so it will not be overwritten. "
         "Rename or move it and run again, or choose another place with --out."
     )
 
 
-def is_ours(path: Path) -> bool:
-    """Tell whether a file is, byte for byte, what `write_ours` last put there."""
-    return path.is_file() and _hash(path.read_bytes()) in _ledger(path.parent).get(path.name, [])
+def is_ours(path: Path, *, writer: str = "") -> bool:
+    """Tell whether a file is, byte for byte, what `write_ours` last put there for this `writer`."""
+    return path.is_file() and _hash(path.read_bytes(), writer) in _ledger(path.parent).get(path.name, [])
 
 
-def check_replaceable(path: Path) -> None:
-    """Refuse a path that holds a person's work. Call it before a long computation, so that it fails early."""
-    if path.exists() and not is_ours(path):
+def check_replaceable(path: Path, *, writer: str = "") -> None:
+    """Refuse a path that holds a person's work, or is locked. Call it before a long computation, to fail early."""
+    if not path.exists():
+        return
+    if not is_ours(path, writer=writer):
         raise _refusal(path)
+    try:
+        path.open("r+b").close()
+    except PermissionError:
+        raise CallmapError(f"{path} cannot be written. If a spreadsheet has it open, close it.") from None
 
 
-def write_all_ours(contents: dict[Path, bytes]) -> None:
+def write_all_ours(contents: dict[Path, bytes], *, writer: str = "") -> None:
     """Write result files in order, or none of them if any would replace a person's work."""
     ledgers = {folder: _ledger(folder) for folder in {path.parent for path in contents}}
     for path, content in contents.items():
         # Both versions count as ours until the swap is done, so being killed in between locks nobody out.
         ours = ledgers[path.parent].setdefault(path.name, [])
-        ours.append(_hash(content))
-        if path.exists() and not (path.is_file() and _hash(path.read_bytes()) in ours):
+        ours.append(_hash(content, writer))
+        if path.exists() and not (path.is_file() and _hash(path.read_bytes(), writer) in ours):
             raise _refusal(path)
     for folder, ledger in ledgers.items():
         _save_ledger(folder, ledger)
@@ -115,6 +122,6 @@ def write_all_ours(contents: dict[Path, bytes]) -> None:
         _save_ledger(folder, ledger)
 
 
-def write_ours(path: Path, content: bytes) -> None:
+def write_ours(path: Path, content: bytes, *, writer: str = "") -> None:
     """Write one result file, unless that would replace a person's work."""
-    write_all_ours({path: content})
+    write_all_ours({path: content}, writer=writer)

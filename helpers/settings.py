@@ -3,6 +3,7 @@
 import difflib
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from helpers.errors import CallmapError
@@ -103,12 +104,24 @@ class Settings(BaseModel):
     def _split_at_commas(cls, value: Any) -> Any:
         return [part.strip(" \"'") for part in value.strip("[]").split(",")] if isinstance(value, str) else value
 
+    def blanked(self, values: list[str]) -> np.ndarray:
+        """Give labels or callers as an array of the same length, with "" for each that is one of `missing`."""
+
+        def folded(text: str) -> str:
+            return text.casefold() if len(text) > 2 else text  # `na` may well be a syllable
+
+        marks = set(map(folded, self.missing))
+        blank = {value for value in set(values) if folded(value) in marks}
+        return np.array(["" if value in blank else value for value in values], dtype=object)
+
     @classmethod
     def of(cls, **values: Any) -> Self:
         """Check settings given by name, as values or as text, and fill in their preset."""
         preset = PAPER if values.get("preset") == "paper" else {}
-        if values.get("features_file"):
-            values.setdefault("distance", "features")
+        if values.get("features_file") and values.setdefault("distance", "features") != "features":
+            raise CallmapError(
+                f"A features_file has no use under distance={values['distance']}. Set distance=features."
+            )
         try:
             return cls(**preset | values)
         except ValidationError as error:

@@ -9,7 +9,8 @@ from sklearn.metrics import silhouette_samples
 from helpers import Study
 from helpers.analysis import evaluation, structure
 from helpers.errors import CallmapError
-from helpers.representation.spaces import VectorSpace
+from helpers.representation.ragged import Ragged
+from helpers.representation.spaces import PaddedSpace, VectorSpace
 
 
 def blobs(sizes=(60, 40, 20), spread=1.0, seed=0):
@@ -171,6 +172,13 @@ def test_what_a_map_preserves_matches_brute_force():
 def test_the_typical_call_is_the_medoid():
     space = VectorSpace(np.array([[0.0], [1], [9], [20], [21], [22], [1.1]]))
     assert structure.typical_calls(space, [*"aaabbb", ""]) == {"a": 1, "b": 4}
+
+
+def test_a_very_short_call_is_not_typical_although_padding_puts_it_near_to_all():
+    rng = np.random.default_rng(0)
+    space = PaddedSpace(Ragged.of(rng.normal(size=(frames, 4)).astype("f4") for frames in [1, *range(20, 28)]))
+    assert space.distances(range(9), range(9)).sum(axis=1).argmin() == 0
+    assert structure.typical_calls(space, ["a"] * 9)["a"] in range(2, 7)
 
 
 def test_zebra_finch_reference_values(real_data, tmp_path_factory):

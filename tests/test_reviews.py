@@ -132,3 +132,12 @@ def test_a_study_stored_in_format_1_opens_whole(tmp_path):
     assert study.labels[:5].tolist() == ["=grünt", "=grünt", "up", "down", "up"]
     assert study.reviews.decisions[:5].tolist() == ["relabel", "relabel", "keep", "unsure", ""]
     assert study.reviews.unapplied.empty
+
+
+def test_decisions_follow_clips_that_swapped_names(reopen, clips):
+    reopen().review([0], "new")
+    first, second, spare = (clips.parent / "audio" / name for name in ("0.wav", "3.wav", "spare"))
+    first.rename(spare)
+    second.rename(first)
+    spare.rename(second)
+    assert (label_of(reopen(), "0.wav"), label_of(reopen(), "3.wav")) == ("up", "new")

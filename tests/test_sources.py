@@ -2,7 +2,8 @@ import pytest
 
 from helpers.errors import CallmapError
 from helpers.files import write_ours
-from helpers.input.sources import COLUMNS, read_source
+from helpers.input.sources import read_source
+from helpers.input.tables import COLUMNS
 from helpers.settings import Settings
 
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import tomllib
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -205,3 +206,66 @@ def test_own_features_are_matched_by_name(clips):
     read("net.csv")[1:].to_csv("net.csv", index=False)
     with pytest.raises(CallmapError, match=r"0 rows for a call in 35\.wav"):
         Study(clips, features_file="net.csv").embedding()
+
+
+def test_a_table_that_segment_wrote_is_never_replaced_by_results(clips, tmp_path):
+    table = tmp_path / "found/calls.csv"
+    files.write_ours(table, clips.read_bytes(), writer="segment")
+    audio = ["--audio", str(clips.parent / "audio")]
+    assert run(table, *audio, "--out", "found") == run("found", *audio, "--out", "found") == 1
+    assert run(table, *audio, "--out", "study") == 0
+    for out in (table, tmp_path / "study/calls.csv"):
+        before = out.read_bytes()
+        assert main(["project", "study", str(table), *audio, "--out", str(out)]) == 1
+        assert out.read_bytes() == before
+    assert table.read_bytes() == clips.read_bytes()
+
+
+def test_a_file_that_a_spreadsheet_has_locked_leaves_the_study_whole(clips, tmp_path, monkeypatch, capsys):
+    assert run(clips, "--out", "study") == 0
+    usual = Path.open
+
+    def locked(path, mode="r", *args, **options):
+        if path.name == "calls.csv" and "+" in mode:
+            raise PermissionError
+        return usual(path, mode, *args, **options)
+
+    monkeypatch.setattr(Path, "open", locked)
+    assert run(clips, "--out", "study", "--set", "seed=1") == 1
+    assert "close it" in capsys.readouterr().err and Study.open("study").settings.seed == 0
+
+
+def test_a_copy_of_settings_toml_obeys_an_edited_source_and_a_preset(clips, tmp_path):
+    assert run(clips, "--out", "first", "--set", "k=3") == 0
+    read(clips)[:20].to_csv(clips.with_name("fewer.csv"), index=False)
+    saved = (tmp_path / "first/settings.toml").read_text()
+    (tmp_path / "first/mine.toml").write_text(saved.replace("sweeps.csv", "fewer.csv", 1))
+    assert run("--settings", "first/mine.toml", "--preset", "paper", "--out", "second") == 0
+    second = Study.open("second")
+    assert len(second.calls) == 20
+    assert second.settings == Study(clips, preset="paper", k=3).settings
+
+
+def test_a_saved_map_is_tied_to_its_features(clips):
+    table = read(clips)[["filename"]].assign(onset_s=0, selec=range(36), duration_s=np.arange(36) % 5, f1=range(36))
+    table.to_csv("net.csv", index=False)
+    study = Study(clips, features_file="net.csv")
+    assert list(study.feature_matrix) == ["duration_s", "f1"]
+    study.save(only_map=True)
+    table[::-1].to_csv("net.csv", index=False)
+    with pytest.raises(CallmapError, match="features_file=FILE"):
+        Study.open(study.folder).project(clips)
+    assert study.project(clips, features_file="net.csv").calls["nearest_id"].tolist() == study.calls["id"].tolist()
+    table.assign(f1=table["f1"] ** 2).to_csv("net.csv", index=False)
+    with pytest.raises(CallmapError, match="or their features"):
+        Study.open(study.folder)
+    with pytest.raises(CallmapError, match="no use under distance=pad"):
+        Study(clips, features_file="net.csv", distance="pad")
+    assert study.vary(distance="pad").settings.features_file is None
+
+
+def test_unknown_means_none_wherever_it_is_typed(clips):
+    read(clips).assign(site=["Unknown", "north", "south"] * 12).to_csv(clips, index=False)
+    study = Study(clips, group_column="site")
+    study.review([0], " Unknown")
+    assert study.groups[1][:3].tolist() == ["", "north", "south"] and study.labels[0] == ""

@@ -197,12 +197,14 @@ def baselines(
     return pd.DataFrame(rows, columns=["space", "across", "S", "chance", "low", "high"])
 
 
-def score_by_k(space: Space, labels: Any, ks: Sequence[int] = (1, 2, 5, 10, 20, 50, 100, 200)) -> pd.Series:
+def score_by_k(
+    space: Space, labels: Any, ks: Sequence[int] = (1, 2, 5, 10, 20, 50, 100, 200), *, seed: int = 0
+) -> pd.Series:
     """Compute S for each of `ks` that is below the number of labelled calls, from a stratified sample of 5,000."""
     _, codes = comparable_types(len(space), labels)
     ks = [k for k in ks if k < (codes >= 0).sum()] or [1]
     scored = np.isin(codes, np.flatnonzero(np.bincount(codes[codes >= 0]) > 1))
-    rows = np.flatnonzero(scored)[stratified_sample(codes[scored], 5_000, seed=0)]
+    rows = np.flatnonzero(scored)[stratified_sample(codes[scored], 5_000, seed=seed)]
     same = codes[space.neighbours(max(ks), rows=rows, among=codes >= 0).indices] == codes[rows, None]
     hits = pd.DataFrame({k: same[:, :k].mean(axis=1) for k in ks})
     return (100 * hits.groupby(codes[rows]).mean().mean()).rename("S").rename_axis("k")

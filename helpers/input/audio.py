@@ -183,7 +183,10 @@ class Clips:
         return self.with_margin(index, 0)[:2]
 
     def with_margin(self, index: int, margin_s: float) -> tuple[np.ndarray, float, int, int]:
-        """Read a call with up to `margin_s` of the recording on each side: samples, rate, and its start and stop."""
+        """Read a call with up to `margin_s` seconds of the recording on each side.
+
+        Gives the (samples,), their true rate in Hz, and the indices at which the call itself starts and stops.
+        """
         filename, onset_s, offset_s, channel = self.rows[index]
         margin_s *= self.time_expansion
         first_s = max(0, onset_s - margin_s)

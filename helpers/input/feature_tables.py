@@ -8,9 +8,12 @@ import pandas as pd
 
 from helpers.errors import CallmapError
 from helpers.input import annotations, tables
+from helpers.parallel import log
 from helpers.settings import Settings
 
 ONSET_TOLERANCE_S = 0.001
+_MEASUREMENTS = ("duration_s", "low_hz", "high_hz")
+_COUNTERS = ("selection", "selec", "fileoffsets", "column1")  # the last is the nameless one that R and pandas add
 
 
 def _plain_name(filename: str) -> str:
@@ -23,7 +26,7 @@ def _match(table: pd.DataFrame, path: Path, calls: pd.DataFrame, settings: Setti
         by_id = table.groupby("id").indices
         return [list(by_id.get(call_id, [])) for call_id in calls["id"]]
     rows = defaultdict(list)
-    named = tables.calls_of_table(table, path, settings, [])
+    named = tables.calls_of_table(table, path, settings.model_copy(update={"offset_column": "none"}), [])
     if "filename" not in named:
         raise CallmapError(f"features_file={path} needs a column `id` or `filename` to match its rows to calls.")
     for row, (filename, onset_s) in enumerate(zip(named["filename"], named["onset_s"].fillna(0), strict=True)):
@@ -39,7 +42,8 @@ def _match(table: pd.DataFrame, path: Path, calls: pd.DataFrame, settings: Setti
 def read_features(path: Path, calls: pd.DataFrame, *, encoding: str | None = None) -> pd.DataFrame:
     """Read a table with a row per call, keyed by `id` or by `filename` and `onset_s`, into the order of `calls`.
 
-    Every column of numbers is a feature, except those that a call table reserves, such as times and labels.
+    The result is (calls, features). Every column of numbers is a feature, except those that say which call it is, its
+    label and caller, and callmap's own results.
     """
     settings = Settings(encoding=encoding)
     table = annotations.parse(path, settings)
@@ -55,15 +59,18 @@ def read_features(path: Path, calls: pd.DataFrame, *, encoding: str | None = Non
                 f"features_file={path} has {len(found)} rows for a call in {name}, and each call needs exactly one. "
                 "Key the rows by `id`, or by `filename` and, where a file holds several calls, `onset_s`."
             )
-    roles = ("filename", "onset", "offset", "label", "individual")
-    taken = {"", *tables.RESERVED, *(tables.find_column(table, role, path, settings, []) for role in roles)}
-    # A nameless first column holds the row numbers that R and pandas add.
-    cells = table.iloc[[found[0] for found in matches]].drop(columns=[*taken, "column_1"], errors="ignore")
+    roles = ("filename", "onset", "offset", "channel", "label", "individual")
+    taken = {"", *tables.RESERVED} - set(_MEASUREMENTS)
+    taken |= {name for role in roles for name in tables.candidates(table, role, settings)}
+    taken |= {name for name in table if tables.plain(name) in _COUNTERS}
+    cells = table.iloc[[found[0] for found in matches]].drop(columns=list(taken), errors="ignore")
     numbers = cells.apply(lambda column: pd.to_numeric(column.str.replace(",", "."), errors="coerce")).astype(float)
     numbers = numbers.loc[:, numbers.notna().any()]
     if numbers.empty:
         raise CallmapError(f"features_file={path} has no columns of numbers. Give each feature a column of its own.")
-    for row, column in np.argwhere(~np.isfinite(numbers.to_numpy()))[:1]:
-        number, name = numbers.index[row], numbers.columns[column]
+    if len(gaps := np.argwhere(~np.isfinite(numbers.to_numpy()))):
+        number, name = numbers.index[gaps[0, 0]], numbers.columns[gaps[0, 1]]
         raise CallmapError(f"Row {number} of {path} has {table.at[number, name]!r} for {name!r}. It must be a number.")
+    unused = [name for name in table if name and name not in numbers]
+    log.info("Features: %s. Not features: %s.", tables.listed(numbers, most=12), tables.listed(unused, most=12))
     return numbers.reset_index(drop=True)

@@ -217,7 +217,7 @@ def segment(recordings: Path | str, *, out: Path | str | None = None, **options:
     if not names:
         raise CallmapError(f"{recordings} holds no audio files. Check the folder.")
     if out:
-        files.check_replaceable(Path(out))
+        files.check_replaceable(Path(out), writer="segment")
     tables, skipped = [], {}
     results = run_tasks(_segment_file, [(home / name, chosen) for name in names], title="Finding calls")
     for name, result in zip(names, list(results), strict=True):
@@ -238,7 +238,7 @@ def segment(recordings: Path | str, *, out: Path | str | None = None, **options:
             counted(silent, "recording"),
         )
     if out:
-        files.write_ours(Path(out), files.csv_bytes(table))
+        files.write_ours(Path(out), files.csv_bytes(table), writer="segment")
     return table
 
 

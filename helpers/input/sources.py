@@ -12,10 +12,8 @@ import pandas as pd
 from helpers.errors import CallmapError
 from helpers.input import annotations, tables
 from helpers.input.recordings import AudioFolder, is_audio_name, locate, walk
-from helpers.input.tables import COLUMNS, RESERVED, counted, listed
+from helpers.input.tables import COLUMNS, counted, listed
 from helpers.settings import MAX_CALLS, Settings
-
-__all__ = ["COLUMNS", "RESERVED", "Source", "case_twins", "read_source"]
 
 _ROLES = ("label", "individual")
 
@@ -292,18 +290,11 @@ def _describe(
     if guess or settings.label_folder or settings.individual_folder:
         given.append(("the folder", _from_folders(files, settings, notes, guess=guess)))
 
-    # Short marks keep their case, since `na` may well be a syllable.
-    missing = {mark.casefold() if len(mark) > 2 else mark for mark in settings.missing}
-
-    def known(values: list[str]) -> np.ndarray:
-        blank = {value for value in set(values) if (value.casefold() if len(value) > 2 else value) in missing}
-        return np.array(["" if value in blank else value for value in values], dtype=object)
-
     for role in _ROLES:
-        values = known(rows[role].tolist())
+        values = settings.blanked(rows[role].tolist())
         for origin, fields in given:
             if role in fields:
-                offered = known(fields.pop(role))[codes]
+                offered = settings.blanked(fields.pop(role))[codes]
                 if differ := int(((values != "") & (offered != "") & (values != offered)).sum()):
                     notes.append(
                         f"Their own {role} is kept for {counted(differ, 'call')}, though {origin} gives another. "

@@ -1,6 +1,7 @@
 """The `callmap` command: its arguments, and how it fails."""
 
 import argparse
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -46,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("source", nargs="?", metavar="SOURCE", help=f"{SOURCE_HELP}; synthetic by default")
     run.add_argument("--audio", type=Path, metavar="DIR", help="the recordings, if not beside the source")
     run.add_argument("--out", type=Path, metavar="STUDY", help="studies/<source name> by default")
-    run.add_argument("--preset", choices=["paper"], help="follow Thomas et al. (2022) exactly")
+    run.add_argument("--preset", choices=["paper"], help="use the spectrograms and distance of Thomas et al. (2022)")
     run.add_argument("--settings", type=Path, metavar="FILE", help="a TOML file, such as a study's settings.toml")
     run.add_argument("--only", choices=["map"], help="stop after the 3D map")
     run.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler to send the work to")
@@ -84,8 +85,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     arguments = vars(_parser().parse_args(argv))
     for stream in (sys.stdout, sys.stderr):
-        # A label that the terminal cannot show must not end the run.
-        getattr(stream, "reconfigure", dict)(errors="backslashreplace", line_buffering=True)
+        if isinstance(stream, io.TextIOWrapper):  # a label that the terminal cannot show must not end the run
+            stream.reconfigure(errors="backslashreplace", line_buffering=True)
     handler = logging.StreamHandler(sys.stdout)
     log.addHandler(handler)
     log.setLevel(logging.INFO)

@@ -11,6 +11,8 @@ from helpers.input import segmentation
 from helpers.input.export import export_annotations
 from helpers.parallel import cluster, log
 from helpers.presentation import servers
+from helpers.settings import PAPER
+from helpers.study import projection
 from helpers.study.calls import count_reasons
 from helpers.study.folder import read_settings
 from helpers.study.study import Study
@@ -33,7 +35,7 @@ def _describe(study: Study) -> None:
     chosen = [f"{name}={getattr(settings, name):g}" for name in ("window_s", "hop_s", "fmin_hz", "fmax_hz", "n_bands")]
     origin = f" (chosen from the audio: {', '.join(study.derived)})" if study.derived else ""
     log.info("Settings: %s, distance=%s%s", ", ".join(chosen), settings.distance, origin)
-    if changed := int((study.labels != study.source_labels).sum()):
+    if changed := study.relabelled:
         log.info("Reviews changed %d labels. The headline scores use the original ones.", changed)
     for reason, count in study.reviews.unapplied["reason"].value_counts().items():
         log.info("%d decisions in reviews.csv are kept but not applied: %s.", count, reason)
@@ -51,7 +53,11 @@ def run(
     scheduler: str | None,
 ) -> None:
     """Make or update a study."""
-    arguments: dict[str, Any] = read_settings(settings)[0] if settings else {}
+    arguments, record = read_settings(settings) if settings else ({}, {})
+    if preset and record:  # a saved study spells out every setting, which would leave the preset nothing to set
+        arguments = {
+            name: value for name, value in arguments.items() if name not in (*PAPER, *record.get("derived", ()))
+        }
     given = {"source": source, "audio": audio, "out": out, "preset": preset}
     study = Study(**arguments | {name: value for name, value in given.items() if value} | dict(changes))
     study.check_writable(only_map=bool(only))
@@ -75,11 +81,11 @@ def project(*, study: Path, source: str, audio: Path | None, out: Path, changes:
     """Place and classify new calls. Rows that cannot be placed go, with their reasons, to a second file."""
     beside = out.with_name(f"{out.stem}.skipped.csv")
     for path in (out, beside):
-        files.check_replaceable(path)
-    result = Study.open(study).project(source, audio=audio, **dict(changes))
-    files.write_ours(out, files.csv_bytes(result.calls))
+        files.check_replaceable(path, writer="project")
+    result = projection.project(Study.open(study), source, audio, dict(changes))
+    files.write_ours(out, files.csv_bytes(result.calls), writer="project")
     if len(result.skipped):
-        files.write_ours(beside, files.csv_bytes(result.skipped))
+        files.write_ours(beside, files.csv_bytes(result.skipped), writer="project")
     else:
         beside.unlink(missing_ok=True)
     for note in result.notes:

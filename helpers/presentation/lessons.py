@@ -12,6 +12,7 @@ import soundfile
 from helpers import files
 from helpers.analysis.clustering import SMALLEST_DEFAULT_SIZE, cluster
 from helpers.analysis.evaluation import comparable_types
+from helpers.analysis.graph import MAX_NODES
 from helpers.errors import CallmapError
 from helpers.settings import MIN_CALLS, READING
 from helpers.study.projection import Projection
@@ -25,6 +26,16 @@ CIRCULAR = (
 )
 
 
+def _commonest(labels: np.ndarray) -> np.ndarray:
+    counts = pd.Series(labels[labels != ""]).value_counts()
+    if len(counts) > MAX_NODES:
+        print(
+            f"A figure can show {MAX_NODES} of the {len(counts)} labels. This lesson takes the commonest, and treats "
+            f"the other {counts.iloc[MAX_NODES:].sum():,} calls as unlabelled. `callmap run` scores them all."
+        )
+    return np.where(pd.Series(labels).isin(counts.index[:MAX_NODES]), labels, "")
+
+
 def labels_or_clusters(study: Study) -> np.ndarray:
     """Give the source's labels, shape (calls,), or if they cannot be scored say so and give clusters in their place.
 
@@ -35,7 +46,7 @@ def labels_or_clusters(study: Study) -> np.ndarray:
     except CallmapError as reason:
         print(reason)
     else:
-        return study.source_labels
+        return _commonest(study.source_labels)
 
     points = study.embedding(3)
     # Coarser than the study's own clusters, of which there can be too many to draw.

@@ -177,7 +177,7 @@ def render_report(study: "Study") -> str:
         reviewed=study.scores["reviewed"],
         colours=plots.style.study_colours(study),
         findings=check.findings,
-        check_picture=_picture(plots.data_check, check),
+        check_picture=_picture(plots.data_check, check, colours=plots.style.study_colours(study)),
         map=_picture(plots.call_map, study, pd.Series(study.source_labels, name="label") if names else "duration_s"),
         distance=distances.describe(study.settings),
         repulsion=embedding.LAYOUT["repulsion_strength"],

@@ -92,9 +92,12 @@ def _load(path: Path) -> dict[str, Any]:
 
 
 def _located(values: dict[str, Any], name: str, base: Path) -> Source:
-    """Follow a saved path, or its relative twin if study and data were moved together."""
-    twin = values.get("record", {}).get(f"relative_{name}")
-    return (base / twin).resolve() if twin and (base / twin).exists() else as_source(str(values[name]), base)
+    """Follow a saved path, or its relative twin if study and data were moved together and nobody edited the path."""
+    record = values.get("record", {})
+    twin = record.get(f"relative_{name}")
+    if twin and record.get(f"absolute_{name}", values[name]) == values[name] and (base / twin).exists():
+        return (base / twin).resolve()
+    return as_source(str(values[name]), base)
 
 
 def read_settings(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -123,6 +126,6 @@ def settings_toml(folder: Path, source: Source, audio: Path | None, settings: Se
     for name in ("source", "audio", *PATH_SETTINGS):
         if name in values and Path(values[name]).is_absolute():
             record[f"relative_{name}"] = _relative(Path(values[name]), folder)
-            values[name] = Path(values[name]).as_posix()
+            values[name] = record[f"absolute_{name}"] = Path(values[name]).as_posix()
     heading = "# To repeat this study: callmap run --settings settings.toml --out FOLDER\n"
     return (heading + tomli_w.dumps(values | {"record": record, "versions": versions()})).encode()

@@ -18,6 +18,7 @@ from helpers.settings import READING, Settings
 from helpers.study import steps
 from helpers.study.calls import load_calls
 from helpers.study.folder import as_source
+from helpers.study.results import MAP_COLUMNS
 
 if TYPE_CHECKING:
     from helpers.study.study import Study
@@ -54,6 +55,10 @@ def project(study: "Study", source: str | Path, audio: str | Path | None, change
     """Do the work of `Study.project`."""
     if fixed := sorted(set(changes) - {*READING, "features_file", "k", "min_confidence"}):
         raise CallmapError(f"{fixed[0]} cannot be changed here: new calls are measured with the study's own settings.")
+    if study.settings.features_file and not changes.get("features_file"):
+        raise CallmapError("The study maps your own features. Give those of the new calls with features_file=FILE.")
+    if changes.get("features_file") and not study.settings.features_file:
+        raise CallmapError("The study was not made from a features_file, so new calls cannot be placed by one.")
     # How the study's table was laid out says nothing about the new one.
     inherited = ("missing", "channel", "time_expansion", "synthetic_calls", "long_clips")
     kept = {name: value for name, value in study.settings if name not in READING or name in inherited}
@@ -81,9 +86,8 @@ def project(study: "Study", source: str | Path, audio: str | Path | None, change
     voters = space.neighbours(settings.k, rows=rows, among=labelled)
 
     results: dict[str, Any] = {}
-    for prefix, dimensions in (("umap", 3), ("umap2d", 2)):
-        places = embedding.place(neighbours, study.embedding(dimensions))
-        results |= {f"{prefix}_{axis + 1}": places[:, axis] for axis in range(dimensions)}
+    for dimensions, columns in MAP_COLUMNS.items():
+        results |= zip(columns, embedding.place(neighbours, study.embedding(dimensions)).T, strict=True)
     results |= hybrids.classify(voters, study.labels, min_confidence=settings.min_confidence)
     results["unfamiliar"] = hybrids.unfamiliar(neighbours.distances, study.space.neighbours(settings.k).distances)
     results["nearest_id"] = study.calls["id"].to_numpy()[neighbours.indices[:, 0]]

@@ -49,7 +49,7 @@ def scores(study: "Study") -> dict[str, Any]:
         agreement = asdict(clustering.agreement(clusters.assignments, study.source_labels))
     except CallmapError:
         agreement = dict.fromkeys(("RI", "ARI", "RI_all", "ARI_all"))
-    changed = int((study.labels != study.source_labels).sum())
+    changed = study.relabelled
     return {
         "calls": len(study.calls),
         "k": settings.k,
@@ -59,9 +59,11 @@ def scores(study: "Study") -> dict[str, Any]:
     }
 
 
-def audio_record(calls: pd.DataFrame) -> str:
-    """Hash which calls a map was made from, in whatever order."""
-    return digest(sorted((calls["id"] + calls["samples_hash"]).tolist()))
+def audio_record(study: "Study") -> str:
+    """Hash which calls a map was made from, in whatever order, and their rows of any `features_file`."""
+    calls = (study.calls["id"] + study.calls["samples_hash"]).sort_values()
+    own_features = [study.feature_matrix.loc[calls.index].to_numpy()] if study.settings.features_file else []
+    return digest([*calls, *own_features])
 
 
 def save(study: "Study", *, only_map: bool) -> None:
@@ -78,7 +80,7 @@ def save(study: "Study", *, only_map: bool) -> None:
         study.audio_folder,
         study.settings,
         derived=study.derived,
-        audio_hash=audio_record(study.calls),
+        audio_hash=audio_record(study),
         labels_hash=digest([study.labels, study.source_labels, study.callers]),
     )
     saved = study.folder / SETTINGS

@@ -136,7 +136,7 @@ class _Finder:
 
     def __init__(self, calls: pd.DataFrame) -> None:
         self.by_id = {call_id: row for row, call_id in enumerate(calls["id"])}
-        self.labels, self.filenames = calls["label"].tolist(), calls["filename"].tolist()
+        self.labels = calls["label"].tolist()
         self.by_samples = defaultdict(list)
         # Adding calls can change which channel of a recording is loudest. It is still the same call.
         for row, hashes in enumerate((calls["samples_hash"] + " " + calls["other_hashes"]).tolist()):
@@ -145,12 +145,12 @@ class _Finder:
 
     def __call__(self, decision: dict[str, str]) -> tuple[int, str]:
         alike = self.by_samples.get(decision["samples_hash"], [])
-        call = self.by_id.get(decision["id"])
-        if call is not None and call not in alike:
-            return -1, "the call's audio has changed"
-        if call is None:
-            if len(alike) != 1:
-                return -1, "several calls have this audio" if alike else "no call matches"
+        call = self.by_id.get(decision["id"], -1)
+        if call not in alike:  # renamed, perhaps to a name that another file had
+            if len(alike) > 1:
+                return -1, "several calls have this audio"
+            if not alike:
+                return -1, "no call matches" if call < 0 else "the call's audio has changed"
             call = alike[0]
         if _one_line(self.labels[call]) != decision["original_label"]:
             return -1, "the label in the source has changed"

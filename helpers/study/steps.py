@@ -52,7 +52,7 @@ def own_features(call_set: CallSet, settings: Settings) -> pd.DataFrame:
 
 
 def standardised(table: pd.DataFrame, reference: pd.DataFrame) -> np.ndarray:
-    """Z-score each column of `table` with the mean and spread that it has in `reference`; constant ones become 0."""
+    """Z-score `table` (calls, features) with each column's mean and spread in `reference`; constant ones become 0."""
     if absent := [name for name in reference if name not in table]:
         raise CallmapError(f"The new calls lack the study's features {', '.join(absent[:5])}. Use the same columns.")
     spread = reference.std(ddof=0).where(reference.max() > reference.min(), np.inf)

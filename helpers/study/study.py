@@ -72,10 +72,12 @@ class Study:
             raise CallmapError(f"There is no finished study in {folder}. Make one: callmap run SOURCE --out {folder}")
         arguments, record = folders.read_settings(folder / folders.SETTINGS)
         study = cls(**arguments | {"out": folder})
-        if record.get("audio_hash") != results.audio_record(study.calls):
+        if record.get("audio_hash") != results.audio_record(study):
+            what = f"calls of {study.source}" + (" or their features" if study.settings.features_file else "")
             raise CallmapError(
-                f"Since the study in {folder} was saved, calls of {study.source} were added, changed or lost. "
-                "Put the audio back, or bring the study up to date with `callmap run`; your reviews are kept."
+                f"Since the study in {folder} was saved, {what} were added, changed or lost. Put them back, or update "
+                f'the study, which keeps your reviews: callmap run --settings "{folder / folders.SETTINGS}" '
+                f'--out "{folder}"'
             )
         study.derived = record.get("derived", [])
         saved = results.saved_maps(folder, study.calls["id"])
@@ -89,6 +91,8 @@ class Study:
 
     def vary(self, **settings: Any) -> Self:
         """Make a study of the same source with some settings changed. It shares this one's folder and cache."""
+        if settings.get("distance", "features") != "features":
+            settings.setdefault("features_file", None)
         return type(self)(self.source, audio=self.audio_folder, out=self.folder, **self._given | settings)
 
     def __repr__(self) -> str:
@@ -177,6 +181,11 @@ class Study:
         return self.calls["original_label"].to_numpy(dtype=object, copy=True)
 
     @property
+    def relabelled(self) -> int:
+        """The number of calls whose label reviewers have changed."""
+        return int((self.labels != self.source_labels).sum())
+
+    @property
     def callers(self) -> np.ndarray:
         """Each call's caller, shape (calls,); "" for unknown."""
         return self.calls["individual"].to_numpy(dtype=object, copy=True)
@@ -188,7 +197,7 @@ class Study:
             if column not in self.calls:
                 raise CallmapError(f"group_column={column!r} is not one of the columns: {', '.join(self.calls)}.")
             values = self.calls[column].astype(str)
-            return column, values.where(~values.isin(self.settings.missing), "").to_numpy(dtype=object)
+            return column, self.settings.blanked(values.fillna("").tolist())
         if len(set(self.callers) - {""}) > 1:
             return "callers", self.callers
         if 1 < self.calls["filename"].nunique() < len(self.calls) / 2:
@@ -235,7 +244,7 @@ class Study:
 
     @cached_property
     def features(self) -> pd.DataFrame:
-        """The acoustic features, a row per call."""
+        """The acoustic features, a row per call; docs/method.md lists the columns, whose names end in their units."""
 
         def measure() -> dict[str, np.ndarray]:
             table = steps.measure_features(self._call_set, self.feature_settings)
@@ -247,7 +256,7 @@ class Study:
 
     @cached_property
     def feature_matrix(self) -> pd.DataFrame:
-        """What `distance="features"` compares, before z-scoring: the `features_file`, else the acoustic features."""
+        """What `distance="features"` z-scores, (calls, features): the `features_file`, else the acoustic features."""
         if self.settings.features_file:
             return steps.own_features(self._call_set, self.settings)
         return self.features[list(features.MAP_COLUMNS)]
@@ -364,7 +373,7 @@ class Study:
         if how not in reviews.WAYS:
             raise CallmapError(f"how={how!r} is not one of {', '.join(reviews.WAYS)}.")
         if label is not None:
-            label = "" if label.strip() in self.settings.missing else label.strip()
+            label = self.settings.blanked([label.strip()])[0]
         self.refresh()
         rows = []
         for call in self.calls.iloc[list(calls)][[*reviews.CALL_FIELDS, "label"]].to_dict("records"):

@@ -47,7 +47,7 @@ class ExplorerPage(StudyPage):
         text = values.astype(str).fillna("")
         if name not in ("label", "original_label", "suggested_label", "individual") and text.nunique() > FEW_NUMBERS:
             numbers = pd.to_numeric(text, errors="coerce").to_numpy(float)
-            if (np.isfinite(numbers) | text.isin(["", *self.study.settings.missing])).all():
+            if (np.isfinite(numbers) | (self.study.settings.blanked(text.tolist()) == "")).all():
                 return numbers
         return text.to_numpy(dtype=object)
 

@@ -143,7 +143,7 @@ class NewSpeciesPage(Page):
             for row in order[(np.arange(EXAMPLES) * 2 + 1) * len(order) // (2 * EXAMPLES)]
         }
         check = check_data(study.calls)
-        figure = data_uri(plots.data_check(check).png(90), "image/png")
+        figure = data_uri(plots.data_check(check, colours=plots.style.study_colours(study)).png(90), "image/png")
         self.fill("overview", study=study, examples=examples, findings=check.findings, figure=figure)
 
     @staticmethod

@@ -20,7 +20,8 @@ STRONGEST_EDGES = 2  # drawn for each type, besides those above chance: all 435 
 @style.styled
 def neighbourhood_graph(study: "Study", graph: TypeGraph, examples: Mapping[str, int] | None = None) -> style.Figure:
     """Draw the graph with a spectrogram on each node: by default the typical call of each of the source's labels."""
-    examples = typical_calls(study.space, study.source_labels) if examples is None else examples
+    if examples is None:
+        examples = typical_calls(study.space, study.source_labels, seed=study.settings.seed)
     places, palette = graph.positions, style.colours_in(study, graph.positions.index)
     low, high = places.min() - 0.65, places.max() + 0.65
     span = (high - low).to_numpy()

@@ -40,8 +40,11 @@ def _count_grid(ax: Axes, counts: pd.DataFrame, names: list[str], title: str) ->
 
 
 @style.styled
-def data_check(check: DataCheck) -> style.Figure:
-    """Show each label's number of calls and their durations, and how they spread over callers and sample rates."""
+def data_check(check: DataCheck, *, colours: dict[str, str] | None = None) -> style.Figure:
+    """Show each label's number of calls and their durations, and how they spread over callers and sample rates.
+
+    Pass `style.study_colours(study)` as `colours` if reviewers have added labels.
+    """
     labels = _commonest(check.labels["calls"], MAX_LABELS)
     callers = _commonest(check.by_caller.sum(), MAX_CALLERS)
     rates = sorted(check.by_rate.sum().nlargest(8).index)
@@ -55,7 +58,7 @@ def data_check(check: DataCheck) -> style.Figure:
     size = (sum(widths) + 1.4, 1.6 + 0.27 * len(labels))
     figure, axes = style.subplots(1, len(widths), size=size, sharey=True, width_ratios=widths)
 
-    colours = style.colours(check.labels.index)
+    colours = colours or style.colours(check.labels.index)
     counts = check.labels.loc[labels, "calls"]
     bars = axes[0].barh(range(len(labels)), counts, color=[colours[label] for label in labels])
     axes[0].bar_label(bars, [f"{count:,}" for count in counts], padding=2, fontsize=8)
