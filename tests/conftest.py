@@ -17,7 +17,7 @@ os.environ.setdefault("NUMBA_NUM_THREADS", "1")
 def pytest_sessionstart(session):
     """Compile once before the workers start, rather than in all of them at the same time."""
     if session.config.getoption("numprocesses") and not hasattr(session.config, "workerinput"):
-        print("Compiling UMAP, which takes about two minutes on a new machine.", flush=True)
+        print("Compiling UMAP, which takes two or three minutes on a new machine.", flush=True)
         subprocess.run([sys.executable, "-m", "helpers.warm"], check=True)
 
 

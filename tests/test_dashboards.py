@@ -182,7 +182,7 @@ def test_lost_audio_gives_a_helpful_page(folder, tmp_path, monkeypatch):
     shutil.copytree(folder.parent, tmp_path / "moved")
     next((tmp_path / "moved").rglob(Study.open(folder).calls["filename"][0])).unlink()
     monkeypatch.setenv("CALLMAP_STUDY", str(tmp_path / "moved" / "study"))
-    assert "Put the audio back" in Screen(Explorer()).slots["page"]
+    assert "Put them back" in Screen(Explorer()).slots["page"]
 
 
 def test_with_no_study_named_the_course_file_above_is_used(folder, tmp_path, monkeypatch):

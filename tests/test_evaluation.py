@@ -10,7 +10,7 @@ from helpers import Study
 from helpers.analysis import evaluation, structure
 from helpers.errors import CallmapError
 from helpers.representation.ragged import Ragged
-from helpers.representation.spaces import PaddedSpace, VectorSpace
+from helpers.representation.spaces import Space, VectorSpace
 
 
 def blobs(sizes=(60, 40, 20), spread=1.0, seed=0):
@@ -176,7 +176,7 @@ def test_the_typical_call_is_the_medoid():
 
 def test_a_very_short_call_is_not_typical_although_padding_puts_it_near_to_all():
     rng = np.random.default_rng(0)
-    space = PaddedSpace(Ragged.of(rng.normal(size=(frames, 4)).astype("f4") for frames in [1, *range(20, 28)]))
+    space = Space(Ragged.of(rng.normal(size=(frames, 4)).astype("f4") for frames in [1, *range(20, 28)]))
     assert space.distances(range(9), range(9)).sum(axis=1).argmin() == 0
     assert structure.typical_calls(space, ["a"] * 9)["a"] in range(2, 7)
 

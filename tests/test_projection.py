@@ -9,10 +9,11 @@ import pandas as pd
 import pytest
 import soundfile as sf
 import soxr
+from threadpoolctl import threadpool_limits
 
 from helpers import CallmapError, Study
-from helpers.representation.embedding import place
-from helpers.representation.spaces import Neighbours
+from helpers.representation.embedding import embed, place
+from helpers.representation.spaces import Neighbours, VectorSpace
 
 
 @pytest.fixture
@@ -77,3 +78,10 @@ def test_places_use_umaps_membership_strengths():
     weights = np.exp(-(distances - rho[:, None]) / sigma[:, None])
     found = place(Neighbours(np.tile(np.arange(15), (5, 1)), distances), points)
     np.testing.assert_allclose(found, weights @ points / weights.sum(axis=1, keepdims=True), atol=1e-4)
+
+
+def test_a_map_does_not_depend_on_the_number_of_threads():
+    neighbours = VectorSpace(np.random.default_rng(0).random((300, 20))).neighbours(14)
+    usual = embed(neighbours)
+    with threadpool_limits(1):
+        np.testing.assert_array_equal(embed(neighbours), usual)

@@ -179,7 +179,7 @@ def open_lessons(directory: Path | None, *, port: int | None, browser: bool) -> 
     }
     with _private_folder() as scratch:
         server = LabApp.initialize_server([f"--{name}={value}" for name, value in options.items()])
-        log.info("Compiling UMAP in the background. On a new computer that takes about two minutes, once.")
+        log.info("Compiling UMAP in the background. On a new computer that takes two or three minutes, once.")
         quiet = subprocess.DEVNULL
         with subprocess.Popen([sys.executable, "-m", "helpers.warm"], cwd=scratch, stdout=quiet, stderr=quiet) as warm:
             try:

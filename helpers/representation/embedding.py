@@ -5,6 +5,7 @@ import threading
 import warnings
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from helpers.parallel import log
 from helpers.representation.spaces import Neighbours
@@ -15,7 +16,7 @@ LAYOUT = {"compatibility_layout": False, "repulsion_strength": 4.0}
 
 _ONE_AT_A_TIME = threading.Lock()  # numba's default thread pool aborts if two threads enter it
 
-COMPILING = "Still working. The first map on a machine waits about two minutes while UMAP compiles; later ones do not."
+COMPILING = "Still working. Only the first map on a machine waits two or three minutes while UMAP compiles."
 
 
 def embed(neighbours: Neighbours, *, n_components: int = 3, min_dist: float = 0.0, seed: int = 0) -> np.ndarray:
@@ -41,12 +42,13 @@ def embed(neighbours: Neighbours, *, n_components: int = 3, min_dist: float = 0.
         precomputed_knn=(indices, distances),
         **LAYOUT,
     )
-    with _ONE_AT_A_TIME, warnings.catch_warnings():
+    # BLAS rounds differently on more threads, and the layout would turn that into another map.
+    with _ONE_AT_A_TIME, threadpool_limits(1, user_api="blas"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=r"precomputed_knn\[2\]")  # about `transform`, which `place` replaces
         points = model.fit_transform(_rough_positions(indices, max(n_components, 8), seed))
-    # A map has no up or down, so it is turned to lie along its longest direction, as screens do.
-    points -= points.mean(axis=0)
-    return points @ np.linalg.svd(points, full_matrices=False).Vh.T
+        # A map has no up or down, so it is turned to lie along its longest direction, as screens do.
+        points -= points.mean(axis=0)
+        return points @ np.linalg.svd(points, full_matrices=False).Vh.T
 
 
 def _rough_positions(indices: np.ndarray, dimensions: int, seed: int) -> np.ndarray:

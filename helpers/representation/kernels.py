@@ -8,9 +8,11 @@ PAD, SHIFT, DTW = range(3)
 
 # Reordering sums lets the compiler vectorise them; full fast-math would also assume that nothing is infinite.
 compiled = njit(nogil=True, cache=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+# As separate functions, the sums round differently when just compiled and when read from the cache.
+inlined = njit(inline="always")
 
 
-@compiled
+@inlined
 def _difference(a: np.ndarray, b: np.ndarray, metric: int) -> float:
     total = a.dtype.type(0)
     if metric == MANHATTAN:
@@ -22,7 +24,7 @@ def _difference(a: np.ndarray, b: np.ndarray, metric: int) -> float:
     return total
 
 
-@compiled
+@inlined
 def _size(a: np.ndarray, metric: int) -> float:
     total = a.dtype.type(0)
     for i in range(len(a)):
@@ -30,7 +32,7 @@ def _size(a: np.ndarray, metric: int) -> float:
     return total
 
 
-@compiled
+@inlined
 def _offset_cost(a: np.ndarray, b: np.ndarray, offset: int, metric: int) -> float:
     """Sum the differences of two flat calls, zero-padded to their union, when `a` starts `offset` into `b`."""
     if offset < 0:
@@ -46,7 +48,7 @@ def least_overlap(n: int, m: int) -> int:
     return (9 * min(n, m) + 9) // 10
 
 
-@compiled
+@inlined
 def _shift_cost(a: np.ndarray, b: np.ndarray, bands: int, metric: int) -> float:
     n, m = len(a) // bands, len(b) // bands
     best = np.inf
@@ -56,7 +58,7 @@ def _shift_cost(a: np.ndarray, b: np.ndarray, bands: int, metric: int) -> float:
     return best
 
 
-@compiled
+@inlined
 def _dtw_cost(a: np.ndarray, b: np.ndarray, bands: int, metric: int, band: float) -> float:
     """Find the mean cost along the best path. A diagonal step counts twice, so every path weighs n + m."""
     n, m = len(a) // bands, len(b) // bands

@@ -85,19 +85,24 @@ def recentre(warps: np.ndarray) -> np.ndarray:
     return np.clip(moved, np.subtract(CORE, LEEWAY), np.add(CORE, LEEWAY))
 
 
-@njit(nogil=True, cache=True)
+_compiled = njit(nogil=True, cache=True, fastmath=True)
+# A separate function rounds differently when just compiled and when read from the cache, which would change a chain.
+_inlined = njit(inline="always")
+
+
+@_inlined
 def _allowed(start: float, end: float) -> bool:
     return max(abs(start - CORE[0]), abs(end - CORE[1])) <= LEEWAY + 1e-12
 
 
-@njit(nogil=True, cache=True)
+@_inlined
 def _locate(frame: int, n_frames: int, start: float, end: float, n_knots: int) -> tuple[int, float]:
     position = (start + (end - start) * frame / (n_frames - 1)) * (n_knots - 1)
     knot = min(int(position), n_knots - 2)
     return knot, position - knot
 
 
-@njit(nogil=True, cache=True, fastmath=True)
+@_inlined
 def _misfit(call: np.ndarray, field: np.ndarray, start: float, end: float) -> tuple[float, float]:
     """Give the sum of squares of (call - view) about its mean, and that mean."""
     total = squares = 0.0
@@ -111,7 +116,7 @@ def _misfit(call: np.ndarray, field: np.ndarray, start: float, end: float) -> tu
     return max(squares - total * total / call.size, 0.0), total / call.size
 
 
-@njit(nogil=True, cache=True, fastmath=True)
+@_compiled
 def summarise(
     calls: Packed, warps: np.ndarray, means: np.ndarray, variances: np.ndarray, n_knots: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -133,7 +138,7 @@ def summarise(
     return weights, sums
 
 
-@njit(nogil=True, cache=True)
+@_compiled
 def search(calls: Packed, field: np.ndarray, warps: np.ndarray, grid: int) -> tuple[np.ndarray, np.ndarray]:
     """Move each warp, in place, to its best on a grid x grid search (0 for none), then on ever finer local ones.
 
@@ -156,7 +161,7 @@ def search(calls: Packed, field: np.ndarray, warps: np.ndarray, grid: int) -> tu
     return squares, means
 
 
-@njit(nogil=True, cache=True)
+@_compiled
 def wander(
     calls: Packed, field: np.ndarray, warps: np.ndarray, steps: np.ndarray, thresholds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

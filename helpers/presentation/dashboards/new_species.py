@@ -192,7 +192,7 @@ class NewSpeciesPage(Page):
         study.check_writable()
         steps = {
             "Comparing the calls": lambda: study.space.neighbours(study.settings.n_neighbors - 1),
-            "Making the map (the first on a computer takes two minutes more)": study.table,
+            "Making the map (the first on a computer takes minutes more)": study.table,
             "Scoring": study.save,
             "Writing the report": lambda: write_report(study),
         }

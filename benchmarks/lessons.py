@@ -1,0 +1,23 @@
+"""What a student waits for: each lesson in turn on an empty study, then a first run with nothing compiled."""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from common import CALLMAP, process_cost
+
+from helpers.files import bundled
+
+with tempfile.TemporaryDirectory() as scratch:
+    course = shutil.copytree(bundled("notebooks"), Path(scratch, "notebooks"))
+    costs = []
+    for lesson in sorted(course.glob("*.ipynb")):
+        costs.append(process_cost(sys.executable, "-c", "from nbclient.cli import main; main()", lesson))
+        print(f"{lesson.stem}: {costs[-1]} (targets: 120 s, 1,000 MB)", flush=True)
+    print(f"01 to 07: {sum(cost.seconds for cost in costs[:7]):.0f} s (target 180)")
+
+    os.environ["NUMBA_CACHE_DIR"] = f"{scratch}/compiled"
+    for name in ("first", "second"):
+        print(f"{name} callmap run on a machine: {process_cost(*CALLMAP, 'run', '--out', Path(scratch, name))}")
