@@ -1,6 +1,8 @@
 """The `callmap` command: its arguments, and how it fails."""
 
 import argparse
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -87,6 +89,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a label that the terminal cannot show must not end the run
             stream.reconfigure(errors="backslashreplace", line_buffering=True)
+    # Numba and UMAP make a million lasting objects. Searching them for garbage, above all at exit, takes seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     handler = logging.StreamHandler(sys.stdout)
     log.addHandler(handler)
     log.setLevel(logging.INFO)
