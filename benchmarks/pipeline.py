@@ -32,7 +32,9 @@ with tempfile.TemporaryDirectory() as scratch:
 
 typical = {name: Cost(*np.median(runs[1:], axis=0)) for name, runs in costs.items()}
 for name, cost in typical.items():
-    print(f"{name}: {cost}, of {[round(run.seconds, 1) for run in costs[name][1:]]} s; S {np.mean(scores[name][1:]):.1f}")
+    print(
+        f"{name}: {cost}, of {[round(run.seconds, 1) for run in costs[name][1:]]} s; S {np.mean(scores[name][1:]):.1f}"
+    )
 speed, memory = np.divide(typical["plain"], typical["callmap"])
 print(f"callmap is {speed:.1f} times faster (target 3), with {1 / memory:.2f} of the memory (target 0.5)")
 print(f"whole run on all zebra finch clips: {finches} (target 1,000 MB)")

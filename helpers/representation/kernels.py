@@ -124,20 +124,25 @@ def squared_norms(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def keep_best_shift(
-    best: np.ndarray, dots: np.ndarray, norms: np.ndarray, n: np.ndarray, m: np.ndarray, shift: int, per_frame: bool
-) -> None:
-    """Lower `best` (len(n), len(m)) to the squared difference at `shift`, for the pairs that overlap enough there."""
-    weight = np.empty(len(m), best.dtype)
-    for r in range(len(n)):
-        if r == 0 or n[r] != n[r - 1]:
+def best_shift(dots: np.ndarray, norms: np.ndarray, n: np.ndarray, m: np.ndarray, per_frame: bool) -> np.ndarray:
+    """Find the least squared difference, (len(n), len(m)), of calls of `n` and `m` frames that overlap enough.
+
+    `dots` is (shifts, len(n), len(m)), with the negative shifts at its end.
+    """
+    best, weight = np.full_like(norms, np.inf), np.empty(len(m), norms.dtype)
+    overlap_needed = least_overlap(n.min(), m.min())
+    for shift in range(overlap_needed - n.max(), m.max() - overlap_needed + 1):
+        for r in range(len(n)):
+            if r == 0 or n[r] != n[r - 1]:
+                for c in range(len(m)):
+                    overlap = min(n[r] + shift, m[c]) - max(shift, 0)
+                    scale = 1 / (n[r] + m[c] - overlap) if per_frame else 1.0
+                    weight[c] = scale if overlap >= least_overlap(n[r], m[c]) else 0.0
+            products, sums, least = dots[shift, r], norms[r], best[r]
             for c in range(len(m)):
-                overlap = min(n[r] + shift, m[c]) - max(shift, 0)
-                scale = 1 / (n[r] + m[c] - overlap) if per_frame else 1.0
-                weight[c] = scale if overlap >= least_overlap(n[r], m[c]) else 0.0
-        for c in range(len(m)):
-            cost = (norms[r, c] - dots[r, c] - dots[r, c]) * weight[c]
-            best[r, c] = cost if weight[c] > 0 and cost < best[r, c] else best[r, c]
+                cost = (sums[c] - products[c] - products[c]) * weight[c]
+                least[c] = cost if weight[c] > 0 and cost < least[c] else least[c]
+    return best
 
 
 @compiled

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import scipy.fft
 
 from helpers.parallel import run_tasks
 from helpers.representation import kernels, search
@@ -24,6 +25,7 @@ METRICS = {
 USUAL_K = 15  # smaller requests are cut from a search of this size, so that they share one cached result
 SPARE = 5  # matrix products round differently in different company, so a few extra calls are measured pair by pair
 CHUNK = 8192
+FOURIER_FRAMES = 2048  # transformed at once; more would outgrow the processor's cache
 
 
 @dataclass(frozen=True)
@@ -188,16 +190,22 @@ class ShiftSpace(Space):
 
     def _squared_differences(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         n, m, bands = self.calls.lengths[rows], self.calls.lengths[columns], self.calls.values.shape[1]
-        first, second = self._dense(rows, n.max()), self._dense(columns, m.max())
-        norms = self._norms[rows, None] + self._norms[columns]
-        best, per_frame = np.full_like(norms, np.inf), self.metric == "euclidean"
-        earliest = kernels.least_overlap(n.max(), m.min()) - n.max()
-        latest = m.max() - kernels.least_overlap(n.min(), m.max())
-        for shift in range(earliest, latest + 1):
-            start, stop = max(shift, 0) * bands, min(n.max() + shift, m.max()) * bands
-            dots = first[:, start - shift * bands : stop - shift * bands] @ second[:, start:stop].T
-            kernels.keep_best_shift(best, dots, norms, n, m, shift, per_frame)
-        return best / bands if per_frame else best
+        if n.max() > m.max():  # memory is bounded only if the longer calls are the columns
+            return np.ascontiguousarray(self._squared_differences(columns, rows).T)
+        # A Fourier transform along time gives the dot products at every shift at once.
+        size = scipy.fft.next_fast_len(m.max() + n.max() - kernels.least_overlap(n.min(), m.min()), real=True)
+
+        def spectra(calls: np.ndarray) -> np.ndarray:
+            padded = self._dense(calls, size).reshape(len(calls), size, bands)
+            return scipy.fft.rfft(padded.transpose(1, 0, 2), axis=0)
+
+        second, best = spectra(columns).transpose(0, 2, 1), []
+        step = max(1, FOURIER_FRAMES // size)
+        for part in np.split(rows, range(step, len(rows), step)):
+            dots = scipy.fft.irfft(spectra(part).conj() @ second, size, axis=0)
+            norms = self._norms[part, None] + self._norms[columns]
+            best.append(kernels.best_shift(dots, norms, self.calls.lengths[part], m, self.metric == "euclidean"))
+        return np.vstack(best) / (bands if self.metric == "euclidean" else 1)
 
 
 class DtwSpace(Space):
