@@ -37,10 +37,15 @@ with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
     start = time.perf_counter()
     with running("explore", "study", cwd=scratch) as server:
         print(f"{n_calls:,} synthetic calls\nCommand to address: {time.perf_counter() - start:.2f} s")
-        start = time.perf_counter()
+        openings = []
+        for _ in range(5):  # each has a new kernel and an empty browser cache
+            start = time.perf_counter()
+            with visit(browser, server.address) as page:
+                settle(page)
+                openings.append(round(time.perf_counter() - start, 1))
+        print(f"Address to drawn map: median {statistics.median(openings)} of {openings} s (target: 8 s)")
         with visit(browser, server.address) as page:
             settle(page)
-            print(f"Address to drawn map: {time.perf_counter() - start:.2f} s (target: 8 s)")
             page.evaluate(WATCH_HOVER)
             at = places(page)
             for done, call in enumerate(range(1, n_calls, n_calls // 40), start=1):
@@ -58,5 +63,5 @@ with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
             report("Label the selection", lambda: page.keyboard.press("Enter"))
             report("Open the review", page.get_by_role("button", name="Review", exact=True).click)
             report("One decision", lambda: page.keyboard.press("a"))
-            (kernel,) = psutil.Process(server.pid).children()
+            kernel = max(psutil.Process(server.pid).children(), key=psutil.Process.create_time)
             print(f"Kernel: {kernel.memory_info().rss / 1e6:,.0f} MB")

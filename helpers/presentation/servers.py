@@ -103,7 +103,9 @@ def serve(
             _announce(f"http://{HOST}:{port}/?token={token}", scratch, browser)
 
     # The kernel works in the user's folder, where a helpers.py of their own must not hide this package.
-    with _private_folder("--IPKernelApp.ignore_cwd=True") as scratch:
+    # Collecting garbage less often shortens its imports.
+    collector = "--IPKernelApp.exec_lines=import gc; gc.set_threshold(100_000)"
+    with _private_folder("--IPKernelApp.ignore_cwd=True", collector) as scratch:
         options = {
             "notebook_path": str(shutil.copy(files.bundled("notebooks") / "dashboards" / f"{page}.ipynb", scratch)),
             "config_file_paths": [],
