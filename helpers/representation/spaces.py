@@ -58,7 +58,7 @@ class Space:
     kind = kernels.PAD
     band = 0.0
     sample_limit = 3000
-    exact_limit = 25_000
+    exact_limit = 15_000
     shortlist_size = 60
 
     def __init__(self, calls: Ragged, *, metric: str = "euclidean", approximate: bool = False) -> None:
