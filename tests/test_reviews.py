@@ -101,6 +101,9 @@ def test_the_file_still_works_after_a_spreadsheet_has_saved_it(reopen):
     pd.read_csv(path).assign(note="mine").to_csv(path, sep=";", decimal=",", encoding="cp1252", index=False)
     reopen().review([1], "später")
     assert reopen().labels[:2].tolist() == ["grünt", "später"]
+    header, rest = path.read_bytes().split(b"\n", 1)
+    path.write_bytes(header.title() + b"\n  \n" + rest.replace(b";", b"; "))
+    assert reopen().labels[:2].tolist() == ["grünt", "später"] and reopen().reviews.unapplied.empty
     path.write_text("something,else\n")
     with pytest.raises(CallmapError, match="lacks the columns"):
         reopen().review([2], "x")

@@ -12,6 +12,7 @@ from helpers.parallel import log
 from helpers.settings import Settings
 
 ONSET_TOLERANCE_S = 0.001
+_TYPED = str.maketrans(",−", ".-")
 _MEASUREMENTS = ("duration_s", "low_hz", "high_hz")
 _COUNTERS = ("selection", "selec", "fileoffsets", "column1")  # the last is the nameless one that R and pandas add
 
@@ -64,7 +65,7 @@ def read_features(path: Path, calls: pd.DataFrame, *, encoding: str | None = Non
     taken |= {name for role in roles for name in tables.candidates(table, role, settings)}
     taken |= {name for name in table if tables.plain(name) in _COUNTERS}
     cells = table.iloc[[found[0] for found in matches]].drop(columns=list(taken), errors="ignore")
-    numbers = cells.apply(lambda column: pd.to_numeric(column.str.replace(",", "."), errors="coerce")).astype(float)
+    numbers = cells.apply(lambda column: pd.to_numeric(column.str.translate(_TYPED), errors="coerce")).astype(float)
     numbers = numbers.loc[:, numbers.notna().any()]
     if numbers.empty:
         raise CallmapError(f"features_file={path} has no columns of numbers. Give each feature a column of its own.")

@@ -58,7 +58,7 @@ def _open(path: Path) -> tuple[list[str], list[str], str, str]:
     if not any(lines):
         return [], list(FIELDS), ",", "utf_8"
     separator = max(",;\t", key=lines[0].count)
-    header = [name.strip() for name in next(csv.reader(lines[:1], delimiter=separator))]
+    header = [name.strip().casefold() for name in next(csv.reader(lines[:1], delimiter=separator))]
     if missing := [name for name in FIELDS if name not in header]:
         raise CallmapError(
             f"The first line of {path} lacks the columns {', '.join(missing)}. Nothing was changed. Restore its header "
@@ -97,7 +97,11 @@ def append(path: Path, rows: list[dict[str, object]], *, reviewer: str) -> str:
 
 def _rows(path: Path) -> list[dict[str, str]]:
     lines, header, separator, _ = _open(path)
-    cells = (next(csv.reader([line.replace("\0", "")], delimiter=separator)) for line in lines[1:] if line)
+    cells = (
+        next(csv.reader([line.replace("\0", "")], delimiter=separator, skipinitialspace=True))
+        for line in lines[1:]
+        if line
+    )
     blank = dict.fromkeys(FIELDS, "")
     return [blank | dict(zip(header, map(unescape, row), strict=False)) for row in cells if any(row)]
 
