@@ -11,8 +11,10 @@ import pandas as pd
 import pytest
 import tomli_w
 
+from helpers import Study
 from helpers.files import bundled
 from helpers.input.examples import example_table
+from helpers.presentation.lessons import labels_or_clusters
 
 COURSE = bundled("notebooks")
 LESSONS = sorted(path.name for path in COURSE.glob("*.ipynb"))
@@ -68,3 +70,12 @@ def test_lesson_has_its_parts_and_no_outputs(lesson):
     assert len(solutions) == prose.count("### Exercise") > 0
     assert all(cell.metadata.jupyter.source_hidden for cell in solutions)
     assert not any(cell.get("outputs") for cell in cells)
+
+
+def test_of_too_many_labels_the_lessons_keep_the_commonest(tmp_path, capsys):
+    example = example_table("synthetic")
+    labels = [f"common {i}" for i in range(60)] * 3 + [f"rare {i}" for i in range(10)] * 2
+    pd.read_csv(example)[["filename"]][:200].assign(label=labels).to_csv(tmp_path / "many.csv", index=False)
+    kept = labels_or_clusters(Study(tmp_path / "many.csv", audio=example.parent, out=tmp_path / "study"))
+    assert kept.tolist() == labels[:180] + [""] * 20
+    assert "60 of the 70 labels" in capsys.readouterr().out

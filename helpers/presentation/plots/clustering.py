@@ -70,7 +70,7 @@ def subtypes(study: "Study", found: pd.Series, *, n: int = 5, seed: int = 0) -> 
 def composition(counts: pd.DataFrame, *, column: str = "label") -> style.Figure:
     """Show what percentage of each cluster has each value of the `column` that was counted."""
     check_drawable(len(counts), "clusters", MAX_DRAWN_CLUSTERS)
-    check_drawable(counts.shape[1], "values")
+    check_drawable((counts.columns != "").sum(), "values")
     sizes = counts.sum(axis=1)
     shares = (100 * counts.div(sizes, axis=0)).rename(lambda number: f"{_name(number)} ({sizes[number]:,})")
     margin = 0.05 * max(len(style.shown(value)) for value in counts.columns)

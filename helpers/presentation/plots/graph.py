@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.patches import Rectangle
-from matplotlib.patheffects import withStroke
 
 from helpers.analysis.graph import LOWEST_P_NORM, TypeGraph
 from helpers.analysis.structure import typical_calls
@@ -40,7 +39,7 @@ def neighbourhood_graph(study: "Study", graph: TypeGraph, examples: Mapping[str,
         limits = {"vmin": -study.settings.floor_db, "vmax": 0}
         ax.imshow(image, style.SPECTROGRAM_COLOURS, origin="lower", extent=box, zorder=3, **limits)
         ax.add_patch(Rectangle((box[0], box[2]), 0.96, 0.66, fill=False, color=palette[label], linewidth=3, zorder=4))
-        text = {"ha": "center", "zorder": 5, "path_effects": [withStroke(linewidth=3, foreground="white")]}
+        text = {"ha": "center", "zorder": 5, "bbox": {"color": "white", "pad": 0.5}}
         name = style.shown(label, width=20)
         ax.text(
             x, y + 0.35, name, va="bottom", weight="bold", fontsize=np.clip(110 * inches / len(name), 6, 10), **text
