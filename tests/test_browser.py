@@ -95,7 +95,7 @@ def test_explorer(browser, folder, tmp_path):
         for label in ("buzz", "oops"):
             page.locator("[name=new_label]").press_sequentially(label)  # Z and P are keys too, but not in here
             press(page, "Label selection")
-            expect(page.locator(".legend")).to_contain_text(f"{label} {len(chosen)}")
+            expect(page.locator(".legend")).to_contain_text(f"{label} ({len(chosen)})")
             assert not any(traces(page, "trace.selectedpoints"))
             if label == "buzz":
                 assert lasso_the_left(page) == chosen
@@ -103,7 +103,7 @@ def test_explorer(browser, folder, tmp_path):
         assert page.evaluate("plays") == 3
 
         page.reload(wait_until="commit")
-        expect(page.locator(".legend")).to_contain_text(f"buzz {len(chosen)}")
+        expect(page.locator(".legend")).to_contain_text(f"buzz ({len(chosen)})")
         expect(page.locator("[name=reviewer]")).to_have_value("ann")
         table = pd.read_csv(download(page, "Download corrected table"))
         assert table.index[table["label"] == "buzz"].tolist() == chosen
