@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import warnings
 import webbrowser
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -174,13 +175,15 @@ def open_lessons(directory: Path | None, *, port: int | None, browser: bool) -> 
         "MappingKernelManager.transport_encryption": "auto",
         "VoilaConfiguration.template": "callmap",
         "LabApp.open_browser": False,
+        "LabApp.log_level": "ERROR",
         # These three would otherwise go online.
         "LabApp.news_url": None,
         "LabApp.check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
         "LabApp.extension_manager": "readonly",
     }
     with _private_folder() as scratch:
-        server = LabApp.initialize_server([f"--{name}={value}" for name, value in options.items()])
+        with warnings.catch_warnings(record=True):  # Jupyter turns on warnings about its own deprecated options
+            server = LabApp.initialize_server([f"--{name}={value}" for name, value in options.items()])
         log.info("Compiling UMAP in the background. On a new computer that takes two or three minutes, once.")
         quiet = subprocess.DEVNULL
         with subprocess.Popen([sys.executable, "-m", "helpers.warm"], cwd=scratch, stdout=quiet, stderr=quiet) as warm:
