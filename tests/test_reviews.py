@@ -144,3 +144,11 @@ def test_decisions_follow_clips_that_swapped_names(reopen, clips):
     second.rename(first)
     spare.rename(second)
     assert (label_of(reopen(), "0.wav"), label_of(reopen(), "3.wav")) == ("up", "new")
+
+
+def test_a_label_from_a_folder_keeps_its_leading_space(clips, tmp_path):
+    folder = shutil.copytree(clips.parent / "audio", tmp_path / "sorted" / " up").parent
+    study = Study(folder, out=tmp_path / "study")
+    study.review([0], "new")
+    study.review([1])
+    assert study.labels[:2].tolist() == ["new", " up"] and study.reviews.unapplied.empty

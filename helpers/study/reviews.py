@@ -23,6 +23,7 @@ CALL_FIELDS = ("id", "filename", "onset_s", "offset_s", "channel", "samples_hash
 FIELDS = (*CALL_FIELDS, "old_label", "decision", "label", "how", "reviewer", "time", "undoes", "action")
 DECISIONS = ("keep", "relabel", "unsure")
 WAYS = ("suggestion", "lasso", "blind", "typed")
+_ACTION = "a[0-9a-f]{12}"
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def _open(path: Path) -> tuple[list[str], list[str], str, str]:
     """Give the file's lines, header, separator and encoding, all of which saving from a spreadsheet can change."""
     content = path.read_bytes() if path.exists() else b""
     # Only whole lines decide the encoding: a crash may have cut the last one inside a character.
-    whole = b"".join(line for line in content.splitlines(keepends=True) if re.search(rb"\ba[0-9a-f]{12}\b", line))
+    whole = b"".join(line for line in content.splitlines(keepends=True) if re.search(rf"\b{_ACTION}\b".encode(), line))
     best = from_bytes(whole, cp_isolation=["utf_8", "cp1252"], threshold=1.0).best()
     encoding = best.encoding if best and not content.startswith(b"\xef\xbb\xbf") else "utf_8"
     lines = re.split(r"\r\n?|\n", content.decode(encoding, errors="replace").removeprefix("\ufeff"))
@@ -95,13 +96,15 @@ def append(path: Path, rows: list[dict[str, object]], *, reviewer: str) -> str:
     return action
 
 
+def _cells(line: str, separator: str) -> list[str]:
+    # A space before the action shows that someone spaced the row out. In other rows it belongs to the label.
+    spaced = bool(re.search(rf"{separator} +{_ACTION}\b", line))
+    return next(csv.reader([line.replace("\0", "")], delimiter=separator, skipinitialspace=spaced))
+
+
 def _rows(path: Path) -> list[dict[str, str]]:
     lines, header, separator, _ = _open(path)
-    cells = (
-        next(csv.reader([line.replace("\0", "")], delimiter=separator, skipinitialspace=True))
-        for line in lines[1:]
-        if line
-    )
+    cells = (_cells(line, separator) for line in lines[1:] if line.strip())
     blank = dict.fromkeys(FIELDS, "")
     return [blank | dict(zip(header, map(unescape, row), strict=False)) for row in cells if any(row)]
 
@@ -132,7 +135,7 @@ def read(path: Path, calls: pd.DataFrame) -> Reviews:
 
 
 def _is_whole(row: dict[str, str]) -> bool:
-    return row["decision"] in (*DECISIONS, "undo") and bool(re.fullmatch(r"a[0-9a-f]{12}", row["action"]))
+    return row["decision"] in (*DECISIONS, "undo") and bool(re.fullmatch(_ACTION, row["action"]))
 
 
 class _Finder:
