@@ -153,6 +153,7 @@ def render_report(study: "Study") -> str:
     callers = evaluation.encode(study.callers)[0]
     by_label = pd.Series(study.callers).replace("", None).groupby(codes).agg(["size", "nunique"])
     check = check_data(study.calls.assign(label=study.source_labels))
+    colours = plots.style.study_colours(study)
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -175,9 +176,9 @@ def render_report(study: "Study") -> str:
         labelled=int((codes >= 0).sum()),
         caller_count=len(callers),
         reviewed=study.scores["reviewed"],
-        colours=plots.style.study_colours(study),
+        colours=colours,
         findings=check.findings,
-        check_picture=_picture(plots.data_check, check, colours=plots.style.study_colours(study)),
+        check_picture=_picture(plots.data_check, check, colours=colours),
         map=_picture(plots.call_map, study, pd.Series(study.source_labels, name="label") if names else "duration_s"),
         distance=distances.describe(study.settings),
         repulsion=embedding.LAYOUT["repulsion_strength"],

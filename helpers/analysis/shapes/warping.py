@@ -12,6 +12,7 @@ from numba import njit
 from numpy.typing import ArrayLike
 
 from helpers.errors import CallmapError
+from helpers.representation.kernels import inlined
 
 CORE = (0.15, 0.85)  # the warp of the average call
 LEEWAY = 0.15  # how far a start or an end may lie from the average one
@@ -86,23 +87,21 @@ def recentre(warps: np.ndarray) -> np.ndarray:
 
 
 _compiled = njit(nogil=True, cache=True, fastmath=True)
-# A separate function rounds differently when just compiled and when read from the cache, which would change a chain.
-_inlined = njit(inline="always")
 
 
-@_inlined
+@inlined
 def _allowed(start: float, end: float) -> bool:
     return max(abs(start - CORE[0]), abs(end - CORE[1])) <= LEEWAY + 1e-12
 
 
-@_inlined
+@inlined
 def _locate(frame: int, n_frames: int, start: float, end: float, n_knots: int) -> tuple[int, float]:
     position = (start + (end - start) * frame / (n_frames - 1)) * (n_knots - 1)
     knot = min(int(position), n_knots - 2)
     return knot, position - knot
 
 
-@_inlined
+@inlined
 def _misfit(call: np.ndarray, field: np.ndarray, start: float, end: float) -> tuple[float, float]:
     """Give the sum of squares of (call - view) about its mean, and that mean."""
     total = squares = 0.0

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from helpers.analysis.evaluation import NeighbourScores, Silhouettes, encode
+from helpers.analysis.graph import MAX_NODES
 from helpers.analysis.structure import DistanceCorrelation, TypeDistances
 from helpers.errors import CallmapError
 from helpers.presentation.plots import style
@@ -16,7 +17,6 @@ from helpers.presentation.plots import style
 if TYPE_CHECKING:
     from helpers.study.study import Study
 
-MAX_DRAWN_TYPES = 60
 LINES = ("#222222", "#8877ff", "#dd2244", "#557744", "#884400")
 
 Result = TypeVar("Result")
@@ -30,7 +30,7 @@ def _heading(*parts: str) -> str:
     return ": ".join(part for part in parts if part)
 
 
-def check_drawable(count: int, what: str = "labels", limit: int = MAX_DRAWN_TYPES) -> None:
+def check_drawable(count: int, what: str = "labels", limit: int = MAX_NODES) -> None:
     """Refuse to draw more rows than can be read."""
     if count > limit:
         raise CallmapError(f"This figure can show {limit} {what}, and there are {count:,}.")
