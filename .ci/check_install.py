@@ -7,9 +7,9 @@ import tempfile
 from pathlib import Path
 from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
-from helpers import files
+from callmap import files
 
-CALLMAP = [sys.executable, "-m", "helpers"]
+CALLMAP = [sys.executable, "-m", "callmap"]
 
 
 def page_of(folder: str, *words: str) -> str:

@@ -5,7 +5,7 @@ import tempfile
 from common import real_data
 
 from helpers import Study
-from helpers.analysis.evaluation import summarise
+from helpers.evaluation import summarise
 
 SETS = {
     "zebra finch": real_data() / "zebra_finch/single_calls.csv",

@@ -14,9 +14,9 @@ import soundfile as sf
 from common import real_data
 
 from helpers import Study
-from helpers.analysis.evaluation import neighbour_scores
-from helpers.representation.outline import outline
-from helpers.representation.spaces import VectorSpace
+from helpers.evaluation import neighbour_scores
+from helpers.outline import outline
+from helpers.spaces import VectorSpace
 
 CALLS = int(sys.argv[1]) if sys.argv[1:] else 400
 PINK = {"noise_db": -20}

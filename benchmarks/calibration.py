@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 from common import real_data
 
-from helpers import Study
-from helpers.analysis import differences, evaluation, graph
-from helpers.analysis.shuffling import combine
-from helpers.study.comparison import compare
+from callmap.analysis import differences
+from callmap.analysis.shuffling import combine
+from callmap.study.comparison import compare
+from helpers import Study, evaluation, graph
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from simulated_callers import DESIGNS, p_of, simulate

@@ -13,10 +13,10 @@ import soundfile
 from common import real_data
 from sklearn.metrics import adjusted_rand_score
 
-from helpers import Study
-from helpers.analysis import evaluation, spreading, types
-from helpers.input.examples import synthetic_truth
-from helpers.representation.spaces import Space
+from callmap.analysis import spreading, types
+from callmap.input.examples import synthetic_truth
+from helpers import Study, evaluation
+from helpers.spaces import Space
 
 
 def known_sets(scratch: Path) -> dict[str, tuple[Study, np.ndarray]]:

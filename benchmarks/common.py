@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import psutil
 
 PAPER_CALLS = 6428  # the size of the paper's data set
-CALLMAP = [sys.executable, "-m", "helpers"]
+CALLMAP = [sys.executable, "-m", "callmap"]
 
 
 class Cost(NamedTuple):

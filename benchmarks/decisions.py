@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from helpers.settings import Settings
-from helpers.study.calls import CallSet
-from helpers.study.reviews import Reviews
+from callmap.settings import Settings
+from callmap.study.calls import CallSet
+from callmap.study.reviews import Reviews
 
 
 def timed(name: str, step: Callable[[], Any]) -> Any:

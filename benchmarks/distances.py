@@ -5,10 +5,10 @@ import tempfile
 import numpy as np
 from common import PAPER_CALLS, real_data, recall, timed
 
+from callmap.representation.store import Store
 from helpers import Study
 from helpers.parallel import run_tasks
-from helpers.representation.spaces import Space
-from helpers.representation.store import Store
+from helpers.spaces import Space
 
 CHECKED = 500
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from common import CALLMAP, process_cost
 
-from helpers.files import bundled
+from callmap.files import bundled
 
 # nbclient's stand-in for a slider's output writes to the socket on which it awaits the cell's reply. Now and then it
 # misses that reply and waits for ever (jupyter/nbclient#312), so it is switched off. The sliders' functions still run.

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from common import CALLMAP, PAPER_CALLS, Cost, process_cost, real_data
 
-from helpers.analysis.evaluation import neighbour_scores
-from helpers.input.examples import example_table
-from helpers.representation.spaces import VectorSpace
+from callmap.input.examples import example_table
+from helpers.evaluation import neighbour_scores
+from helpers.spaces import VectorSpace
 
 REPEATS = 3
 

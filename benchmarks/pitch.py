@@ -11,8 +11,7 @@ import pandas as pd
 import parselmouth
 from common import real_data
 
-from helpers import Study
-from helpers.representation import features
+from helpers import Study, features
 
 SETS = {
     "zebra finch": "zebra_finch/single_calls.csv",

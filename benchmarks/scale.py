@@ -9,8 +9,8 @@ import tempfile
 import numpy as np
 from common import CALLMAP, PAPER_CALLS, process_cost, recall
 
+from callmap.input.examples import example_table
 from helpers import Study
-from helpers.input.examples import example_table
 
 base = None
 for n_calls in map(int, sys.argv[1:] or (PAPER_CALLS, 100_000, 500_000)):

@@ -6,8 +6,8 @@ from itertools import islice
 from common import PAPER_CALLS, timed
 
 from helpers import Study
-from helpers.representation.ragged import Ragged
-from helpers.representation.spaces import Space
+from helpers.ragged import Ragged
+from helpers.spaces import Space
 
 with tempfile.TemporaryDirectory() as scratch:
     for distance in ("outline", "pad"):

@@ -19,7 +19,7 @@ from scipy.signal import chirp
 
 RATE = 48_000
 READ = "import sys, soundfile; [None for _ in soundfile.blocks(sys.argv[1], 2**19, dtype='float32')]"
-SEGMENT = "import sys; from helpers.input.segmentation import segment; segment(sys.argv[1], out=sys.argv[2])"
+SEGMENT = "import sys; from callmap.input.segmentation import segment; segment(sys.argv[1], out=sys.argv[2])"
 
 
 def write_recording(path: Path, seconds: int) -> np.ndarray:

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 import soundfile as sf
 
+from callmap.analysis.markov import Chain
+from callmap.study.sequences import sequences
 from helpers import Study
-from helpers.analysis.markov import Chain
-from helpers.study.sequences import sequences
 
 RATE, PER_FILE, TYPES = 4000, 1000, 12
 

@@ -16,10 +16,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from helpers import Study
-from helpers.analysis import shapes
-from helpers.analysis.shapes.warping import FLOOR_DB
-from helpers.study.shapes import latent_shapes
+from callmap.study.shapes import latent_shapes
+from helpers import Study, shapes
+from helpers.shapes.warping import FLOOR_DB
 
 Calls = list[np.ndarray]
 SOURCES = {"zebra finch": "zebra_finch/single_calls.csv", "Bengalese finch": "bengalese_finch/calls.csv"}

@@ -2,8 +2,8 @@
 
 import sys
 
+from callmap.input.examples import example_table
 from helpers import CallmapError
-from helpers.input.examples import example_table
 
 try:
     example_table("zebra_finch")

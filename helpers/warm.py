@@ -4,9 +4,9 @@ import warnings
 
 import numpy as np
 
-from helpers.representation.embedding import embed
-from helpers.representation.ragged import Ragged
-from helpers.representation.spaces import ShiftSpace, VectorSpace
+from helpers.embedding import embed
+from helpers.ragged import Ragged
+from helpers.spaces import ShiftSpace, VectorSpace
 
 
 def warm() -> None:

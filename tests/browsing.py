@@ -44,7 +44,7 @@ def running(*arguments, cwd, **env):
     with tempfile.TemporaryDirectory() as home:
         log = Path(home, "log")
         own = {f"JUPYTER{name}_DIR": home for name in ("_CONFIG", "_RUNTIME", "LAB_SETTINGS", "LAB_WORKSPACES")}
-        command = [sys.executable, "-m", "helpers", *map(str, arguments), "--no-browser"]
+        command = [sys.executable, "-m", "callmap", *map(str, arguments), "--no-browser"]
         with log.open("wb") as out:
             server = subprocess.Popen(command, cwd=cwd, env=os.environ | own | env, stdout=out, stderr=out)
         try:

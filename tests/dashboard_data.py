@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 import soundfile
 
-from helpers import Study, files
-from helpers.input.examples import example_table
+from callmap import files
+from callmap.input.examples import example_table
+from helpers import Study
 
 AWKWARD = {"alarm": "<b>x</b>", "social": 'a"b', "lead": "=1+1", "move": "$x$", "aggression": "grünt"}
 PLANTED = 3

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from helpers.analysis import differences
+from callmap.analysis import differences
 
 DESIGNS = (
     "nested",  # one group a caller

@@ -6,11 +6,11 @@ import pytest
 import soundfile as sf
 from scipy.io import savemat
 
+from callmap.input.annotations import read_table
+from callmap.input.sources import read_source
+from callmap.input.tables import calls_of_table
+from callmap.settings import Settings
 from helpers.errors import CallmapError
-from helpers.input.annotations import read_table
-from helpers.input.sources import read_source
-from helpers.input.tables import calls_of_table
-from helpers.settings import Settings
 
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\t"
 TEXTGRID = (

@@ -3,8 +3,8 @@ import zipfile
 
 import pytest
 
+from callmap.input.archive import unpack
 from helpers.errors import CallmapError
-from helpers.input.archive import unpack
 
 
 def zipped(*names, content=b"sound", method=zipfile.ZIP_DEFLATED):

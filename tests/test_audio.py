@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 import soundfile as sf
 
+from callmap.input import decoding
+from callmap.input.audio import Clips, measure_calls, read_span
+from callmap.input.sound_files import Recording
 from helpers import Study
-from helpers.input import decoding
-from helpers.input.audio import Clips, measure_calls, read_span
-from helpers.input.sound_files import Recording
 
 RATE = 16000
 TONE = (0.5 * np.sin(np.arange(2 * RATE) * 0.3) + np.random.default_rng(0).normal(0, 0.02, 2 * RATE)).astype("f4")

@@ -14,8 +14,8 @@ import pytest
 from browsing import Cable, expect, lasso, launched, places, running, settle, until, visit
 from dashboard_data import AWKWARD, folder, made_study, write_recording  # noqa: F401
 
+from callmap.presentation.dashboards.labelling import CLOSE_SHAPE
 from helpers import Study
-from helpers.presentation.dashboards.labelling import CLOSE_SHAPE
 
 # ruff: noqa: F811
 

@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 import soundfile as sf
 
-from helpers import Study, settings
-from helpers.study import cache
+from callmap import settings
+from callmap.study import cache
+from helpers import Study
 
 GROUPS = (
     settings.SpectrogramSettings,
@@ -93,7 +94,7 @@ def test_editing_an_analysis_keeps_the_spectrograms_and_maps(clips, monkeypatch)
     before = kept()
     edited = cache.code_keys() | {"analysis": "edited"}
     for module in ("cache", "results"):
-        monkeypatch.setattr(f"helpers.study.{module}.code_keys", lambda: edited)
+        monkeypatch.setattr(f"callmap.study.{module}.code_keys", lambda: edited)
     Study(clips).save()
     redone = steps(set(before) - set(kept()))
     assert "clusters" in redone and not {"audio", "spectrograms", "prepared", "map"} & set(redone)

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 import soundfile as sf
 
+from callmap.input.check import check_data
+from callmap.presentation import plots
+from callmap.study import check as listening
 from helpers import Study
-from helpers.input.check import check_data
-from helpers.presentation import plots
-from helpers.study import check as listening
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ import psutil
 import pytest
 from distributed import Client, LocalCluster
 
+from callmap.analysis import robustness
+from callmap.input import audio
+from callmap.presentation.cli import main
 from helpers import Study, parallel
-from helpers.analysis import robustness
-from helpers.input import audio
-from helpers.presentation.cli import main
 
 
 @pytest.fixture(scope="module")

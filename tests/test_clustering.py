@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.cluster.hierarchy import fcluster, is_valid_linkage
 
-from helpers.analysis import clustering
+from helpers import clustering
 from helpers.errors import CallmapError
 
 

@@ -9,14 +9,14 @@ from scipy.spatial.distance import pdist
 from scipy.stats import f_oneway
 from simulated_callers import DESIGNS, p_of, simulate
 
+from callmap.analysis import differences, discriminant
+from callmap.analysis.comparison import compare_groups
+from callmap.analysis.repertoires import compare_repertoires
+from callmap.analysis.shuffling import find_design
+from callmap.presentation.cli import main
+from callmap.study.comparison import compare, file_stem
 from helpers import CallmapError, Study
-from helpers.analysis import differences, discriminant
-from helpers.analysis.comparison import compare_groups
-from helpers.analysis.repertoires import compare_repertoires
-from helpers.analysis.shuffling import find_design
-from helpers.presentation.cli import main
-from helpers.representation.spaces import VectorSpace
-from helpers.study.comparison import compare, file_stem
+from helpers.spaces import VectorSpace
 
 
 @pytest.mark.parametrize("design", DESIGNS)

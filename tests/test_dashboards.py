@@ -15,10 +15,11 @@ import soundfile
 from dashboard_data import AWKWARD, PLANTED, Screen, folder, made_study, write_recording  # noqa: F401
 from matplotlib.image import imread
 
-from helpers import Settings, Study, errors, files
-from helpers.presentation.closeups import CloseUp
-from helpers.presentation.dashboards import Explorer, Review, wording
-from helpers.presentation.dashboards.pictures import picture, sharp_picture
+from callmap import files
+from callmap.presentation.closeups import CloseUp
+from callmap.presentation.dashboards import Explorer, Review, wording
+from callmap.presentation.dashboards.pictures import picture, sharp_picture
+from helpers import Settings, Study, errors
 
 # ruff: noqa: F811
 
@@ -329,7 +330,7 @@ def test_opening_a_finished_study_imports_nothing_heavy(folder):
     script = f"""
 import sys
 from helpers import Study
-from helpers.presentation.dashboards import Explorer
+from callmap.presentation.dashboards import Explorer
 board = Explorer(Study.open({str(folder)!r}))
 for request in ({{"do": "start"}}, {{"do": "pick", "call": 3}}, {{"do": "go", "to": "review"}}):
     board.answer(request)

@@ -6,12 +6,11 @@ import pytest
 from scipy.spatial.distance import cdist, pdist
 from sklearn.metrics import silhouette_samples
 
-from helpers import Study
-from helpers.analysis import evaluation, structure
-from helpers.analysis.confounds import following_recordings
+from callmap.analysis.confounds import following_recordings
+from helpers import Study, evaluation, structure
 from helpers.errors import CallmapError
-from helpers.representation.ragged import Ragged
-from helpers.representation.spaces import Space, VectorSpace
+from helpers.ragged import Ragged
+from helpers.spaces import Space, VectorSpace
 
 
 def blobs(sizes=(60, 40, 20), spread=1.0, seed=0):

@@ -14,9 +14,9 @@ import pytest
 import soundfile
 import tomli_w
 
-from helpers import files
+from callmap import files
+from callmap.input import examples, synthetic
 from helpers.errors import CallmapError
-from helpers.input import examples, synthetic
 
 
 def read(path):

@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import files
+from callmap import files
+from callmap.input.export import export_annotations
+from callmap.input.sources import read_source
+from callmap.settings import Settings
 from helpers.errors import CallmapError
-from helpers.input.export import export_annotations
-from helpers.input.sources import read_source
-from helpers.settings import Settings
 
 NAMES = ["a.flac", "a.wav", "day1/b.wav", "day2/b.wav", "young_raven.wav"]
 LABELS = ["=1+1", '"a"b', "grünt", "007", "", "<b>x</b>", "-", 'a"b', "$x$", "a, b"]

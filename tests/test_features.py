@@ -4,11 +4,11 @@ import pytest
 import soundfile
 from scipy import signal
 
+from callmap.presentation import plots
+from callmap.settings import Settings
 from helpers import Study
 from helpers.errors import CallmapError
-from helpers.presentation import plots
-from helpers.representation.features import MAP_COLUMNS, acoustic_features, measure, pitch, with_f0_range
-from helpers.settings import Settings
+from helpers.features import MAP_COLUMNS, acoustic_features, measure, pitch, with_f0_range
 
 RATE = 16_000
 RANGES = {"band_hz": (100, 4000), "f0_range_hz": (150, 2000)}

@@ -7,9 +7,10 @@ import pytest
 from PIL import Image
 from test_plots import LABELS, write_tones
 
-from helpers import Study, files
-from helpers.presentation import cli, journal, plots, report
-from helpers.presentation.plots import maps, style
+from callmap import files
+from callmap.presentation import cli, journal, plots, report
+from callmap.presentation.plots import maps, style
+from helpers import Study
 
 
 @pytest.fixture(scope="module")

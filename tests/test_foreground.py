@@ -6,11 +6,10 @@ import pytest
 import soundfile as sf
 from scipy import signal
 
-from helpers import Settings, Study
-from helpers.analysis.evaluation import neighbour_scores
-from helpers.representation import defaults
-from helpers.representation.foreground import backgrounds_of, foreground
-from helpers.representation.spectrograms import band_centres, spectrogram
+from helpers import Settings, Study, defaults
+from helpers.evaluation import neighbour_scores
+from helpers.foreground import backgrounds_of, foreground
+from helpers.spectrograms import band_centres, spectrogram
 
 RATE = 16_000
 SETTINGS = Settings(window_s=0.02, hop_s=0.004, fmin_hz=200, fmax_hz=7000, n_bands=40)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
-from helpers.analysis.evaluation import neighbour_scores
-from helpers.analysis.graph import neighbourhood_graph, related_types
 from helpers.errors import CallmapError
-from helpers.representation.spaces import VectorSpace
+from helpers.evaluation import neighbour_scores
+from helpers.graph import neighbourhood_graph, related_types
+from helpers.spaces import VectorSpace
 
 
 def graded(names):

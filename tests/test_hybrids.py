@@ -2,10 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import Study
-from helpers.analysis import hybrids
+from helpers import Study, hybrids
 from helpers.errors import CallmapError
-from helpers.representation.spaces import Neighbours
+from helpers.spaces import Neighbours
 
 LABELS = ["a", "a", "a", "b", "b", "c", ""]
 

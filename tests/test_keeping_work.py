@@ -12,10 +12,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import Study, errors, files
-from helpers.presentation.cli import main
-from helpers.presentation.results import result_files
-from helpers.study import folder as folders
+from callmap import errors, files
+from callmap.presentation.cli import main
+from callmap.presentation.results import result_files
+from callmap.study import folder as folders
+from helpers import Study
+from helpers.errors import CallmapError
 
 
 @pytest.fixture(autouse=True)
@@ -224,7 +226,7 @@ def test_a_read_only_study_opens_and_exports(scoped, tmp_path, monkeypatch):
     before = sorted(folder.rglob("*"))
     assert main(["export", str(folder), "--out", "raven"]) == 0
     assert "mine" in next(Path("raven").rglob("0.*")).read_text()
-    with pytest.raises(errors.CallmapError, match="read-only"):
+    with pytest.raises(CallmapError, match="read-only"):
         Study.open(folder).save()
     assert sorted(folder.rglob("*")) == before
 
@@ -256,7 +258,7 @@ def test_a_saved_map_is_never_passed_off_as_that_of_other_boxes_or_code(clips, m
     table = pd.read_csv(clips).assign(low_hz=500, high_hz=3000)
     table.to_csv(clips, index=False)
     assert run(clips) == 0
-    monkeypatch.setattr("helpers.study.pipeline.code_keys", lambda: {"representation": "edited"})
+    monkeypatch.setattr("callmap.study.pipeline.code_keys", lambda: {"representation": "edited"})
     Study.open("studies/sweeps").save(only_map=True)
     borrowed = saved()["record"]["map_hash"]
     assert run(clips) == 0 and saved()["record"]["map_hash"] != borrowed
@@ -303,7 +305,7 @@ def test_a_new_study_points_to_decisions_nearby(clips, monkeypatch, capsys):
 
 @pytest.mark.parametrize("arguments", [([0], 3), ([-1], "x"), ([0, 1], ["a", "b"]), (["0.wav"], "x")], ids=str)
 def test_a_mistaken_decision_is_refused(clips, arguments):
-    with pytest.raises(errors.CallmapError):
+    with pytest.raises(CallmapError):
         Study(clips).review(*arguments)
     assert not Path("studies/sweeps/reviews.csv").exists()
 
@@ -319,7 +321,7 @@ def test_a_study_made_from_another_has_its_decisions_and_an_open_one_undoes_no_l
     left_open = Study.open("studies/sweeps")
     assert run("studies/sweeps", "--out", "second") == run("studies/sweeps", "--set", "k=4") == 0
     assert Study.open("second").labels[0] == "mine"
-    with pytest.raises(errors.CallmapError, match="Open it again"):
+    with pytest.raises(CallmapError, match="Open it again"):
         left_open.save(only_map=True)
     assert saved()["k"] == 4
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import soundfile as sf
 
+from callmap.input.sources import read_source
+from callmap.settings import Settings
 from helpers.errors import CallmapError
-from helpers.input.sources import read_source
-from helpers.settings import Settings
 
 EXPECTED = [["a.wav", 0.5, 0.7, "peep"], ["a.wav", 1.0, 1.25, "trill"]]
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\t"

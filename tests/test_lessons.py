@@ -14,10 +14,10 @@ import pytest
 import soundfile
 import tomli_w
 
+from callmap.files import bundled
+from callmap.input.examples import example_table
+from callmap.presentation import lessons
 from helpers import CallmapError, NotDefinedError, Study
-from helpers.files import bundled
-from helpers.input.examples import example_table
-from helpers.presentation import lessons
 
 COURSE = bundled("notebooks")
 LESSONS = {path.name[:2]: path.name for path in COURSE.glob("*.ipynb")}
@@ -28,8 +28,8 @@ MOST_STEPS_OF_A_FIGURE = 4  # which cannot be spread over cells
 MOST_STATEMENTS = 8  # with those inside loops and functions
 
 SKIP_NO_STEP = """
-import contextlib, helpers.presentation.lessons
-helpers.presentation.lessons.if_possible = contextlib.nullcontext
+import contextlib, callmap.presentation.lessons
+callmap.presentation.lessons.if_possible = contextlib.nullcontext
 """
 # `interact` only prints an error, so its functions are called directly. By now later cells have reused their variables.
 MOVE_THE_SLIDERS = """

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 import soundfile as sf
 
+from callmap.presentation.commands.decisions import decisions
 from helpers import Study
-from helpers.presentation.commands.decisions import decisions
 
 RATE, COUNT = 16000, 14
 NAMES = [f"mine {chr(97 + i)}" for i in range(COUNT)]

@@ -11,9 +11,9 @@ import pytest
 import soundfile
 from dashboard_data import Screen, write_recording
 
+from callmap.presentation.dashboards import NewSpecies, form
+from callmap.presentation.dashboards.jobs import Job
 from helpers import Study
-from helpers.presentation.dashboards import NewSpecies, form
-from helpers.presentation.dashboards.jobs import Job
 
 
 @pytest.fixture(autouse=True)

@@ -13,11 +13,10 @@ from IPython.core.formatters import DisplayFormatter
 from matplotlib.colors import to_hex
 from matplotlib.text import Text
 
-from helpers import CallmapError, Study
-from helpers.analysis import clustering, evaluation, graph, hybrids, spotter, structure
-from helpers.input.check import check_data
-from helpers.presentation import closeups, listening, plots
-from helpers.presentation.plots import style
+from callmap.input.check import check_data
+from callmap.presentation import closeups, listening, plots
+from callmap.presentation.plots import style
+from helpers import CallmapError, Study, clustering, evaluation, graph, hybrids, spotter, structure
 
 LABELS = ["<b>x</b>", "$a_b", "$\\x$", "_x", "=1+1", 'a"b', "grünt"]
 RATE = 16_000
@@ -277,7 +276,7 @@ def test_reviewing_changes_no_colour(tmp_path):
 
 def test_a_figure_shows_in_a_notebook_without_pyplot(study):
     assert "image/png" in DisplayFormatter().format(plots.spectrogram(study, 0))[0]
-    code = "import sys, helpers.presentation.plots; print({'matplotlib.pyplot', 'umap', 'sklearn'} & set(sys.modules))"
+    code = "import sys, callmap.presentation.plots; print({'matplotlib.pyplot', 'umap', 'sklearn'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.strip() == "set()"
 
 

@@ -8,9 +8,8 @@ import numpy as np
 import psutil
 import pytest
 
-from helpers import Study, parallel
-from helpers.input import audio
-from helpers.representation import distances
+from callmap.input import audio
+from helpers import Study, distances, parallel
 
 
 def test_processes_give_the_results_of_threads(clips, tmp_path, monkeypatch):

@@ -32,7 +32,7 @@ def test_links_in_the_docs_lead_somewhere():
 
 
 def test_no_files_import_each_other_in_a_circle():
-    imports = grimp.build_graph("helpers", cache_dir=None)  # imports inside functions and for types count too
+    imports = grimp.build_graph("helpers", "callmap", cache_dir=None)  # imports inside functions count too
     graph = nx.DiGraph(
         (one, other) for one in imports.modules for other in imports.find_modules_directly_imported_by(one)
     )

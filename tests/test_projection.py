@@ -12,8 +12,8 @@ import soxr
 from threadpoolctl import threadpool_limits
 
 from helpers import CallmapError, Study
-from helpers.representation.embedding import embed, place
-from helpers.representation.spaces import Neighbours, VectorSpace
+from helpers.embedding import embed, place
+from helpers.spaces import Neighbours, VectorSpace
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def test_the_command_uses_the_saved_map_and_reviewed_labels(clips, new_calls, tm
     study.save()
     study.review(np.flatnonzero(study.labels == "up"), "=rise")
     saved = (study.folder / "calls.csv").read_bytes()
-    command = [sys.executable, "-m", "helpers", "project", study.folder, new_calls, "--out", tmp_path / "placed.csv"]
+    command = [sys.executable, "-m", "callmap", "project", study.folder, new_calls, "--out", tmp_path / "placed.csv"]
     subprocess.run(command, check=True)
     placed = pd.read_csv(tmp_path / "placed.csv")
     assert placed["predicted_label"][0] == "'=rise" and (study.folder / "calls.csv").read_bytes() == saved

@@ -8,11 +8,10 @@ from bs4 import BeautifulSoup
 from matplotlib.text import Text
 from test_plots import LABELS, write_tones
 
-from helpers import CallmapError, Study
-from helpers.analysis import evaluation
+from callmap.presentation import report
+from callmap.presentation.report import parts, skipped, suspects
+from helpers import CallmapError, Study, evaluation
 from helpers.errors import NotDefinedError
-from helpers.presentation import report
-from helpers.presentation.report import parts, skipped, suspects
 
 
 @pytest.fixture(autouse=True)

@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 
-from helpers import CallmapError, Study, settings
-from helpers.representation.distances import Representation, describe
-from helpers.representation.spaces import VectorSpace
+from callmap import settings
+from helpers import CallmapError, Study
+from helpers.distances import Representation, describe
+from helpers.spaces import VectorSpace
 
 EMBEDDINGS = np.random.default_rng(0).normal(size=(36, 4)) * [1, 100, 0.01, 5]
 

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 import soundfile as sf
 
+from callmap.study.reviews import CallChangedError
 from helpers import CallmapError, Study
-from helpers.study.reviews import CallChangedError
 
 
 @pytest.fixture

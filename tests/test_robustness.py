@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 
+from callmap.analysis import robustness
+from callmap.presentation import plots
+from callmap.settings import Settings
 from helpers import Study
-from helpers.analysis import robustness
-from helpers.analysis.evaluation import neighbour_scores
 from helpers.errors import CallmapError
-from helpers.presentation import plots
-from helpers.representation.spaces import VectorSpace
-from helpers.settings import Settings
+from helpers.evaluation import neighbour_scores
+from helpers.spaces import VectorSpace
 
 SETTINGS = Settings()
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from helpers.representation.search import SketchIndex
+from helpers.search import SketchIndex
 
 
 def test_the_index_finds_the_nearest_and_a_call_does_not_depend_on_its_batch():

@@ -7,13 +7,13 @@ import pytest
 import soundfile as sf
 from scipy import signal
 
+from callmap.input import detection, segmentation
+from callmap.input.segmentation import segment
+from callmap.input.sources import read_source
+from callmap.presentation import plots
+from callmap.settings import Settings
 from helpers import Study
 from helpers.errors import CallmapError
-from helpers.input import detection, segmentation
-from helpers.input.segmentation import segment
-from helpers.input.sources import read_source
-from helpers.presentation import plots
-from helpers.settings import Settings
 
 
 def planted(rate=16000, seconds=20, call_s=0.1, pitch_hz=2000, every_s=0.73):

@@ -8,15 +8,15 @@ import pytest
 import soundfile as sf
 from scipy import stats
 
+from callmap.analysis.bouts import answers, choose_gap, find_bouts
+from callmap.analysis.markov import Chain
+from callmap.input.examples import synthetic_chain
+from callmap.presentation import plots
+from callmap.presentation.cli import main
+from callmap.presentation.phrases import listen_in_order
+from callmap.study.sequences import bouts, sequences, span_audio
 from helpers import Study
-from helpers.analysis.bouts import answers, choose_gap, find_bouts
-from helpers.analysis.markov import Chain
 from helpers.errors import NotDefinedError
-from helpers.input.examples import synthetic_chain
-from helpers.presentation import plots
-from helpers.presentation.cli import main
-from helpers.presentation.phrases import listen_in_order
-from helpers.study.sequences import bouts, sequences, span_audio
 
 
 def chain_of(*texts, **options):

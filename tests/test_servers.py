@@ -12,8 +12,9 @@ import psutil
 import pytest
 from browsing import PATIENCE_S, running, until
 
-from helpers import CallmapError, files
-from helpers.presentation import servers
+from callmap import files
+from callmap.presentation import servers
+from helpers import CallmapError
 
 
 def get(address):

@@ -7,10 +7,10 @@ import pytest
 from scipy.linalg import block_diag
 from scipy.stats import multivariate_normal, norm
 
-from helpers.analysis import shapes
-from helpers.analysis.shapes import checks, fitting, latent, warping
-from helpers.analysis.shapes.simulation import KERNEL
+from helpers import shapes
 from helpers.errors import CallmapError
+from helpers.shapes import checks, fitting, latent, warping
+from helpers.shapes.simulation import KERNEL
 
 SMALL = {"bands": 10, "frames": (15, 30), "knots": 32}
 

@@ -8,12 +8,12 @@ import pytest
 import soundfile
 from matplotlib.text import Text
 
-from helpers import Study, files
-from helpers.analysis import shapes
+from callmap import files
+from callmap.presentation import plots
+from callmap.presentation.shapes import write_shapes
+from callmap.study.shapes import latent_shapes
+from helpers import Study, shapes
 from helpers.errors import CallmapError
-from helpers.presentation import plots
-from helpers.presentation.shapes import write_shapes
-from helpers.study.shapes import latent_shapes
 
 RATE = 8000
 QUICK = {"iterations": 0, "resamples": 0}
@@ -130,14 +130,14 @@ def test_nothing_to_fit_is_an_error(study, labels, message):
 def test_a_persons_file_is_refused_before_any_fitting(study, name, monkeypatch):
     study.folder.mkdir(exist_ok=True)
     (study.folder / name).write_text("mine")
-    monkeypatch.setattr("helpers.presentation.shapes.latent_shapes", None)
+    monkeypatch.setattr("callmap.presentation.shapes.latent_shapes", None)
     with pytest.raises(CallmapError, match="will not be overwritten"):
         write_shapes(study)
     assert (study.folder / name).read_text() == "mine"
 
 
 def test_old_fits_are_forgotten(study, monkeypatch):
-    monkeypatch.setattr("helpers.study.shapes.KEPT_FITS", 0)
+    monkeypatch.setattr("callmap.study.shapes.KEPT_FITS", 0)
     for max_calls in (5, 6, 7):
         latent_shapes(study, **QUICK | {"max_calls": max_calls})
     assert len(list(study.folder.glob("cache/shapes/*"))) == 6  # two for each type

@@ -1,10 +1,10 @@
 import pytest
 
+from callmap.files import write_ours
+from callmap.input.headers import COLUMNS
+from callmap.input.sources import read_source
+from callmap.settings import Settings
 from helpers.errors import CallmapError
-from helpers.files import write_ours
-from helpers.input.headers import COLUMNS
-from helpers.input.sources import read_source
-from helpers.settings import Settings
 
 
 @pytest.fixture

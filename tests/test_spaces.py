@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from helpers.representation import search
-from helpers.representation.distances import prepare, space_of
-from helpers.representation.ragged import Ragged
-from helpers.representation.spaces import VectorSpace
-from helpers.settings import Settings
+from callmap.settings import Settings
+from helpers import search
+from helpers.distances import prepare, space_of
+from helpers.ragged import Ragged
+from helpers.spaces import VectorSpace
 
 METRICS = ["euclidean", "cosine", "correlation", "manhattan"]
 BANDS = 6

@@ -6,10 +6,9 @@ import pandas as pd
 import pytest
 from scipy import signal
 
-from helpers import CallmapError, Settings
-from helpers.representation import defaults
-from helpers.representation.outline import outline, trim
-from helpers.representation.spectrograms import band_centres, spectrogram
+from helpers import CallmapError, Settings, defaults
+from helpers.outline import outline, trim
+from helpers.spectrograms import band_centres, spectrogram
 
 pytestmark = pytest.mark.filterwarnings("ignore:n_fft=.*is too large")
 

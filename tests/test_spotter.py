@@ -2,9 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import Study
-from helpers.analysis import spotter
-from helpers.representation.spaces import VectorSpace
+from helpers import Study, spotter
+from helpers.spaces import VectorSpace
 
 
 def islands(sizes):

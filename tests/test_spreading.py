@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from callmap.presentation.commands.label import label
+from callmap.representation import voices
 from helpers import CallmapError, NotDefinedError, Study, spreading
-from helpers.presentation.commands.label import label
-from helpers.representation import voices
-from helpers.representation.spaces import VectorSpace
+from helpers.spaces import VectorSpace
 
 KINDS = np.repeat(np.array(list("abcd"), dtype=object), 150)
 FIVE_EACH = np.where(np.arange(600) % 150 < 5, KINDS, "")

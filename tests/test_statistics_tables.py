@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from callmap.presentation.cli import main
+from callmap.study.statistics_tables import statistics_tables
 from helpers import Study
-from helpers.presentation.cli import main
-from helpers.study.statistics_tables import statistics_tables
 
 
 def test_the_files_agree_with_each_other_and_keep_a_models_labels_apart(clips, tmp_path, capsys):

@@ -13,8 +13,9 @@ import pandas as pd
 import pytest
 import soundfile as sf
 
-from helpers import CallmapError, Study, files
-from helpers.presentation.cli import main
+from callmap import files
+from callmap.presentation.cli import main
+from helpers import CallmapError, Study
 
 
 @pytest.fixture(autouse=True)
@@ -59,7 +60,7 @@ def test_settings_toml_repeats_the_study(clips, tmp_path):
 
 
 def test_a_killed_run_is_finished_by_the_next(clips, tmp_path):
-    process = subprocess.Popen([sys.executable, "-m", "helpers", "run", clips, "--out", "killed"])
+    process = subprocess.Popen([sys.executable, "-m", "callmap", "run", clips, "--out", "killed"])
     while process.poll() is None and not list(tmp_path.glob("killed/cache/*/*.npy")):
         time.sleep(0.01)
     process.kill()

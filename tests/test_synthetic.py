@@ -5,8 +5,8 @@ import pytest
 import soundfile
 from sklearn.metrics import pairwise_distances
 
+from callmap.input.synthetic import write_repertoire
 from helpers.errors import CallmapError
-from helpers.input.synthetic import write_repertoire
 
 
 def read(path):

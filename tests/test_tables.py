@@ -5,10 +5,10 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from callmap.files import csv_bytes
+from callmap.input.sources import read_source
+from callmap.settings import Settings
 from helpers.errors import CallmapError
-from helpers.files import csv_bytes
-from helpers.input.sources import read_source
-from helpers.settings import Settings
 
 CLEAN = "filename,onset_s,offset_s,label,individual\na.wav,0.5,1.25,grünt,Zoë\nsub/b.wav,3661.5,3662,007,M2\n"
 EXPECTED = [["a.wav", 0.5, 1.25, "grünt", "Zoë", ""], ["sub/b.wav", 3661.5, 3662.0, "007", "M2", ""]]

@@ -5,12 +5,12 @@ import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
+from callmap.analysis.types import Types, branches, find_types, without_junk
+from callmap.presentation.report import render_report
+from callmap.representation import voices
 from helpers import CallmapError, NotDefinedError, Study, catalogue, evaluation, inventory
-from helpers.analysis.types import Types, branches, find_types, without_junk
-from helpers.presentation.report import render_report
-from helpers.representation import voices
-from helpers.representation.ragged import Ragged
-from helpers.representation.spaces import DtwSpace, Space, VectorSpace
+from helpers.ragged import Ragged
+from helpers.spaces import DtwSpace, Space, VectorSpace
 
 
 def clouds(sizes, *, apart=9.0, dimensions=12, seed=0):

@@ -1,0 +1,266 @@
+"""Finding the recordings in a folder, and the one that a typed name means."""
+
+import os
+import posixpath
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from callmap.errors import AudioNotFoundError
+from callmap.settings import MAX_CALLS
+from callmap.text import counted, quote_list
+from helpers.errors import CallmapError
+
+_AUDIO = re.compile(
+    r"\.(wave?|flac|mp3|ogg|oga|opus|aif[fc]?|au|snd|caf|w64|rf64|bwf|nist|sph|voc|ircam|sf|paf|pvf|svx|avr|htk|sd2|sds"
+    # Not all of these can be decoded, but all are recordings, which belong in skipped.csv and not among stray files.
+    r"|m4a|m4b|mp4|3gp|amr|webm|aac|wma|wv|wac|w4v|cbin)$",
+    re.I,
+)
+_AUDIO_START = re.compile(rb"(RIF[FX]|RF64)....WAVE|fLaC|OggS|FORM....AIF|caff|\.snd|NIST_1A|ID3[\x02-\x04]", re.S)
+_ABSOLUTE = re.compile(r"/|[a-zA-Z]:/")
+_STUDY_FILES = {"settings.toml", "skipped.csv", "reviews.csv", "scores.json", "report.html"}
+_ANNOTATION_EXTENSION = re.compile(r"\.(not\.mat|mat|eaf|textgrid|txt|csv|xml)$", re.I)
+_TOOL_SUFFIX = re.compile(
+    r"(\.table\.\d+|\.birdnet(\.selection\.table|\.results(\.\w+)?)"
+    r"|[._ -](selections|audacity|raven|labels?|annotations?|stats)"
+    r"| +(\d{4}-\d\d|\w{3}-\d\d)-\d+ +\d?\d_\d\d( [ap]m)?)$",  # the time at which DeepSqueak ran
+    re.I,
+)
+
+
+def is_audio_name(name: str) -> bool:
+    """Tell whether a name ends like an audio file's."""
+    return bool(_AUDIO.search(name))
+
+
+def is_annotation_name(name: str) -> bool:
+    """Tell whether a name ends like an annotation file's."""
+    return bool(_ANNOTATION_EXTENSION.search(name))
+
+
+def recording_names(annotations: str) -> list[str]:
+    """List what an annotation file's recording may be called, stripping one suffix of annotation tools at a time."""
+    name = annotations.replace("\\", "/").rpartition("/")[2]
+    names = [_ANNOTATION_EXTENSION.sub("", name) if is_annotation_name(name) else Path(name).stem]
+    while (shorter := _TOOL_SUFFIX.sub("", names[-1])) not in ("", names[-1]):
+        names.append(shorter)
+    return names
+
+
+def _fold(name: str) -> str:
+    # macOS stores accents apart from their letters.
+    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
+
+
+def _is_audio(entry: os.DirEntry | Path) -> bool:
+    if is_audio_name(entry.name):
+        return True
+    try:
+        with Path(entry).open("rb") as file:
+            return bool(_AUDIO_START.match(file.read(12)))
+    except OSError:
+        return False
+
+
+def is_study(folder: Path) -> bool:
+    """Tell whether a study is kept in a folder."""
+    saved = ("settings.toml", "skipped.csv", "calls.csv")
+    return (folder / ".callmap-source.json").exists() or all((folder / name).exists() for name in saved)
+
+
+def walk(root: Path) -> tuple[list[str], list[str]]:
+    """List a folder's audio files and other files as sorted relative POSIX paths, without hidden or studies' ones."""
+    audio: list[str] = []
+    others: list[str] = []
+    pending: list[tuple[str, tuple[Path, ...]]] = [("", ())]
+    while pending:
+        prefix, above = pending.pop()
+        folder = (root / prefix).resolve()
+        if folder in above:  # a link to a parent
+            continue
+        try:
+            entries = {entry.name: entry for entry in os.scandir(folder)}
+        except OSError:
+            others.append(prefix)
+            continue
+        study = is_study(folder)  # its audio and annotations are the user's all the same
+        for name, entry in entries.items():
+            if name.startswith((".", "~$")) or name == "__MACOSX" or (study and name in _STUDY_FILES):
+                continue
+            if (
+                study
+                and name == "cache"
+                and entry.is_dir()
+                and not any(map(is_audio_name, map(str, Path(entry).iterdir())))
+            ):
+                continue
+            if entry.is_dir():
+                pending.append((f"{prefix}{name}/", (*above, folder)))
+            elif _AUDIO.search(name):
+                audio.append(prefix + name)
+            elif entry.is_file():
+                (audio if _is_audio(entry) else others).append(prefix + name)
+        if len(audio) > MAX_CALLS:
+            raise CallmapError(f"{root} holds more than the limit of {MAX_CALLS:,} audio files. Choose a subfolder.")
+    return sorted(audio), sorted(others)
+
+
+def relative(path: Path, folder: Path) -> str:
+    """Spell the way from a folder to a file, which may lead out of the folder."""
+    target = path.parent.resolve() / path.name
+    try:
+        return Path(os.path.relpath(target, folder.resolve())).as_posix()
+    except ValueError:  # another Windows drive
+        return target.as_posix()
+
+
+class Match(NamedTuple):
+    """The files that a name could mean, and how sure that is. `elsewhere` has that name, but in the wrong folder."""
+
+    files: list[str]
+    exact: bool = False
+    elsewhere: str = ""
+
+
+class AudioFolder:
+    """The recordings under a folder, listed when first needed unless `files` gives them."""
+
+    def __init__(self, root: Path, files: list[str] | None = None) -> None:
+        self.root = root
+        self._above = _fold(root.as_posix()).rstrip("/")
+        if files is not None:
+            self.files = files
+
+    @cached_property
+    def files(self) -> list[str]:
+        """Relative POSIX paths of all audio files."""
+        return walk(self.root)[0]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for file in self.files:
+            index[_AUDIO.sub("", _fold(file.rpartition("/")[2]))].append(file)
+        return index
+
+    @cached_property
+    def spelled(self) -> set[str]:
+        """The same paths, as a set."""
+        return set(self.files)
+
+    def count(self, names: list[str]) -> int:
+        """Count the names that are paths of its files, letter for letter."""
+        return sum(map(self.spelled.__contains__, names))
+
+    def is_named_after_one(self, name: str) -> bool:
+        """Tell whether a file's name is a recording's, with more after a dot, dash, space or underscore."""
+        name = _fold(name)
+        return any(name[: mark.start()] in self._by_name for mark in re.finditer(r"[._ -]", name))
+
+    @cached_property
+    def _folder_names(self) -> set[str]:
+        return {
+            name for folder in {file.rpartition("/")[0] for file in self.files} for name in _fold(folder).split("/")
+        }
+
+    def match(self, typed: str, *, near: str = "", prefer_inside: bool = False) -> Match:
+        """Find what a typed name means. `near` is the relative folder of the annotation file that it came from."""
+        typed = typed.replace("\\", "/")
+        if "./" in typed or "//" in typed:
+            typed = posixpath.normpath(typed)
+        absolute = bool(_ABSOLUTE.match(typed))
+        if near and typed.startswith("../"):
+            typed, near = posixpath.normpath(f"{near}/{typed}"), ""
+        if absolute or typed.startswith(".") or "/." in typed:  # outside or hidden, and so not among the `files`
+            if prefer_inside and absolute and (inside := self._search(typed, near, absolute)).files:
+                return inside
+            # Path.is_file would raise on an overlong name.
+            if os.path.isfile(self.root / typed) and _is_audio(self.root / typed):  # noqa: PTH113
+                return Match([relative(self.root / typed, self.root)], exact=True)
+        elif not near and typed in self.spelled:
+            return Match([typed], exact=True)
+        # A path that leads out of the one folder given, to nothing, is as outdated as another computer's.
+        return self._search(typed, near, absolute or (prefer_inside and typed.startswith("../")))
+
+    def _search(self, typed: str, near: str, absolute: bool) -> Match:
+        folder, _, name = _fold(typed).rpartition("/")
+        namesakes = self._by_name.get(_AUDIO.sub("", name), [])
+        clues = set(_fold(near).split("/")) & self._folder_names - {""} if near and not folder else set()
+        ranked = defaultdict(list)
+        for file in namesakes:
+            its_folder, _, its_name = _fold(file).rpartition("/")
+            if folder:
+                full = f"{self._above}/{its_folder}".rstrip("/")
+                moved = absolute and f"{folder}/".endswith(f"/{its_folder}/" if its_folder else "/")
+                if not (moved or f"/{full}".endswith(f"/{folder}")):
+                    continue
+            elif not clues <= set(its_folder.split("/")):
+                continue
+            exact = its_folder == (folder or _fold(near))
+            same_case = _AUDIO.sub("", file.rpartition("/")[2]) == _AUDIO.sub("", typed.rpartition("/")[2])
+            ranked[exact, len(its_folder) * absolute, its_name == name, same_case].append(file)
+        if not ranked:
+            return Match([], elsewhere=namesakes[0] if namesakes else "")
+        files = ranked[max(ranked)]
+        return Match(files, exact=max(ranked)[0] or not (folder or "/" in files[0]))
+
+
+def finder(folders: list[AudioFolder]) -> Callable[[str], bool]:
+    """Give a test of whether a typed name means a recording in any of the folders."""
+    return cache(lambda name: any(folder.match(name).files for folder in folders))
+
+
+def _origin(typed: str, near: str) -> str:
+    """Name the folder that a file is said to be in, or else the one that its annotations are in."""
+    return _fold(typed.replace("\\", "/").rpartition("/")[0] or near).rpartition("/")[2]
+
+
+def locate(
+    names: Iterable[tuple[str, str]], folders: list[AudioFolder], notes: list[str]
+) -> tuple[AudioFolder, dict[tuple[str, str], tuple[str, str]]]:
+    """Choose the folder that holds the named recordings, and map each (typed name, near) to (filename, problem)."""
+    wanted = list(dict.fromkeys(names))
+    relative_names = [typed for typed, _ in wanted if not typed.startswith(("/", "../"))]
+    # The usual case needs no search: one folder has most of the files, just as they are typed.
+    obvious = next((f for f in folders if f.count(relative_names) > len(wanted) / 2), None)
+    if obvious and obvious.count(relative_names) == len(wanted) and not any(near for _, near in wanted):
+        return obvious, {key: (key[0], "") for key in wanted}
+    tried = []
+    for folder in [obvious] if obvious else folders:
+        matches = {key: folder.match(key[0], near=key[1], prefer_inside=len(folders) == 1) for key in wanted}
+        score = (sum(match.exact for match in matches.values()), sum(bool(match.files) for match in matches.values()))
+        tried.append((score, folder, matches))
+        if score[0] == len(wanted):
+            break
+    _, folder, matches = max(tried, key=lambda attempt: attempt[0])
+
+    claims = defaultdict(set)
+    for (typed, near), match in matches.items():
+        if len(match.files) > 1:
+            raise AudioNotFoundError(
+                f"{typed!r} could be any of {quote_list(match.files)} in {folder.root}. Write the folder and "
+                "extension in the table, or name the file with recording=NAME."
+            )
+        if match.files and (near or not match.exact) and (origin := _origin(typed, near)):
+            claims[match.files[0]].add(near or origin)
+    found, converted = {}, []
+    for (typed, near), match in matches.items():
+        file, problem = typed, "file not found" if typed else "the row names no file"
+        contested = match.files and len(claims.get(match.files[0], ())) > 1
+        if contested and _origin(typed, near) not in ("", _origin(match.files[0], "")):
+            problem = f"file name used in several folders: {match.files[0]} can be only one of them"
+        elif match.files:
+            file, problem = match.files[0], ""
+            if file != typed and (extension := _AUDIO.search(typed)) and not _fold(file).endswith(_fold(extension[0])):
+                converted.append(f"{typed!r} as {file!r}")
+        elif match.elsewhere:
+            problem += f": {match.elsewhere} is in another folder, which is not taken for the one that is named"
+        found[typed, near] = file, problem
+    if converted:
+        notes.append(f"Found with another extension: {counted(len(converted), 'recording')}, such as {converted[0]}.")
+    return folder, found

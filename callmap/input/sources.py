@@ -1,0 +1,214 @@
+"""From a folder of clips, a call table or annotations to one table of calls. See docs/input-formats.md."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from callmap.errors import AudioOptionError
+from callmap.input import annotations, filters, headers, metadata, pairing, tables
+from callmap.input.folders import Tables, tables_in
+from callmap.input.headers import COLUMNS, NO_COLUMN, SYNONYMS
+from callmap.input.layouts import PLAIN
+from callmap.input.metadata import case_twins
+from callmap.input.pairing import Listing
+from callmap.input.recordings import AudioFolder, finder, walk
+from callmap.settings import MAX_CALLS, Settings
+from callmap.text import counted, quote_list
+from helpers.errors import CallmapError
+
+__all__ = ["Source", "UnusedSettingError", "case_twins", "read_source"]
+
+_NUMERIC = ("onset_s", "offset_s", "low_hz", "high_hz")
+# The settings that only some sources have a use for, and what each needs.
+_NEEDS = {
+    "sheet": "an xlsx workbook",
+    "tier": "Praat or ELAN annotations",
+    "encoding": "a text file",
+    "recording": "a call table or annotations",
+    "filename_column": "a call table",
+    "onset_column": "a call table",
+    "offset_column": "a call table",
+    "label_column": "a call table, or a name_pattern with a field of that name",
+    "individual_column": "a call table, or a name_pattern with a field of that name",
+}
+
+
+class UnusedSettingError(CallmapError):
+    """A setting would have no effect on this source. Facts: `names`, all such settings."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """The calls that a source lists, before any audio is decoded.
+
+    Attributes
+    ----------
+    rows
+        One row per input call: `filename` (relative to `audio_folder`), `onset_s` and `offset_s` (file time; NaN for
+        the start or the end), `channel` (from 1; 0 if not named), `label`, `individual` ("" if none), `low_hz`,
+        `high_hz` (the file's own; NaN if none), `problem` ("" or why the row is not analysed), then the user's
+        columns as text.
+    notes
+        Sentences that tell the user how the source was read.
+    confidence_filtered
+        Whether `min_confidence` was spent on the source's own confidences, and so is no threshold for votes.
+    """
+
+    rows: pd.DataFrame
+    audio_folder: Path
+    notes: list[str]
+    confidence_filtered: bool = False
+
+
+def read_source(path: Path, settings: Settings, *, audio: Path | None = None) -> Source:
+    """Read a folder of clips, a call table, an annotation file or a folder of them. `audio` holds the recordings."""
+    for given, error in ((path, CallmapError), (audio or path, AudioOptionError)):
+        if not given.exists():
+            raise error(f"{given} does not exist. Check the spelling; paths start from {Path.cwd()}.")
+    if audio and not audio.is_dir():
+        raise AudioOptionError(f"{audio} is not a folder of recordings. One file is named with recording=NAME.")
+    path, notes = path.absolute(), list[str]()
+    home = AudioFolder((path if path.is_dir() else path.parent).resolve())
+    folders = _audio_folders(home, audio)
+    per_recording, reading = metadata.read_recordings_table(settings, [home.root, audio or home.root], notes)
+    if path.is_dir():
+        home.files, others = walk(home.root)
+        found = tables_in(home, others, folders, reading, notes)
+    else:
+        found = {path.name: annotations.read_table(path, reading)}
+    chosen_fields = _chosen_fields(found, reading)
+    reading = reading.model_copy(update={f"{role}_column": "none" for role in chosen_fields})
+
+    listings: list[Listing] = []
+    if found:
+        listings, folder = _read_listings(found, home.root, folders, reading, notes)
+        rows = _joined(listings)
+        if _is_in_khz(rows, listings):
+            rows[["low_hz", "high_hz"]] *= 1000
+            notes.append(
+                "The frequency bounds name no unit and are too low for hertz, so they are read as kHz. "
+                "If they are hertz, end their headers in (Hz)."
+            )
+        if path.is_dir() and (unused := sorted(set(folder.files) - set(rows["filename"]))):
+            notes.append(f"No call is listed in {counted(len(unused), 'audio file')}: {quote_list(unused, most=3)}.")
+    elif audio and audio.resolve() != home.root:
+        raise AudioOptionError(f"{path} holds no call table or annotations, so a folder of recordings has no use.")
+    else:
+        rows, folder = _clips(home), home
+    _check_used(reading, found, path)
+    rows = rows.fillna({name: "" for name in rows if name not in _NUMERIC})
+    rows = rows.astype({name: str for name in rows if rows[name].dtype == object})
+    metadata.describe(rows, folder.root, per_recording, settings, notes, clips=not found, chosen_fields=chosen_fields)
+    confidence_filtered = _filter(rows, listings, settings, notes)
+    return Source(rows, folder.root, list(dict.fromkeys(notes)), confidence_filtered)
+
+
+def _audio_folders(home: AudioFolder, audio: Path | None) -> list[AudioFolder]:
+    """List where the recordings may be: `audio`, else beside the source or in an audio folder near it."""
+    if audio:
+        return [home if audio.resolve() == home.root else AudioFolder(audio.resolve())]
+    nearby = [base / name for base in (home.root, home.root.parent) for name in ("audio", "Audio")]
+    return [home, *(AudioFolder(path) for path in nearby if path.is_dir())]
+
+
+def _chosen_fields(found: Tables, settings: Settings) -> dict[str, str]:
+    """Give, by role, the fields of `name_pattern` that a column setting names. A table's own column comes first."""
+    in_tables = {headers.normalise(name) for table in found.values() for name in table}
+    fields = {role: metadata.pattern_field(settings, role) for role in metadata.ROLES}
+    return {
+        role: field
+        for role, field in fields.items()
+        if field and headers.normalise(getattr(settings, f"{role}_column")) not in in_tables
+    }
+
+
+def _check_used(settings: Settings, found: Tables, path: Path) -> None:
+    """Refuse settings that this source has no use for: whoever gave them expects something else."""
+    used = {name for table in found.values() for name in table.attrs.get("used", ())}
+    for name in _NEEDS:
+        says_none = name.endswith("_column") and (getattr(settings, name) or "").casefold() in NO_COLUMN
+        if says_none or (found and name not in ("sheet", "tier", "encoding")):
+            used.add(name)
+    if settings.recordings_table or settings.features_file:
+        used.add("encoding")
+    if unused := [name for name in _NEEDS if getattr(settings, name) and name not in used]:
+        name = unused[0]
+        kind = "" if found else ", a folder of clips"
+        raise UnusedSettingError(
+            f"{name}={getattr(settings, name)!r} has no effect on {path}{kind}: it needs {_NEEDS[name]}. Leave it out.",
+            names=unused,
+        )
+
+
+def _clips(home: AudioFolder) -> pd.DataFrame:
+    if not home.files:
+        raise CallmapError(f"{home.root} holds no audio files, call table or annotations. Check the folder.")
+    values = (home.files, np.nan, np.nan, 0, "", "", np.nan, np.nan, "")
+    return pd.DataFrame(dict(zip(COLUMNS, values, strict=True)))
+
+
+def _read_listings(
+    found: Tables, root: Path, folders: list[AudioFolder], settings: Settings, notes: list[str]
+) -> tuple[list[Listing], AudioFolder]:
+    """Turn tables into calls with their recordings, and give the folder that holds those."""
+    exists = finder(folders)
+    listings, empty = [], []
+    for name, table in found.items():
+        table = tables.one_row_per_call(table, notes)
+        if table.empty:
+            empty.append(name)
+        else:
+            rows = tables.calls_of_table(table, root / name, settings, notes, exists=exists)
+            listings.append(Listing(name, table, rows))
+    if not listings:
+        raise CallmapError(f"There is no call in {quote_list(empty)} (in {root}). A call needs a row or an interval.")
+    if empty:
+        notes.append(f"There is no call in {quote_list(empty)}.")
+    if (count := sum(len(listing.rows) for listing in listings)) > MAX_CALLS:
+        raise CallmapError(f"The source lists {count:,} calls, and the limit is {MAX_CALLS:,}. Split it.")
+    folder = pairing.find_recordings(listings, folders, settings, notes)
+    listings = pairing.without_copies(listings, notes)
+    for listing in listings:
+        pairing.to_file_time(listing, folder.root, settings, notes)
+    layouts = [headers.layout_of(listing.table) for listing in listings]
+    if programs := sorted({layout.program for layout in layouts if layout is not PLAIN}):
+        notes.append(f"Read in the layout of {' and '.join(programs)}.")
+    return listings, folder
+
+
+def _joined(listings: list[Listing]) -> pd.DataFrame:
+    rows = pd.concat([listing.rows for listing in listings], ignore_index=True)
+    points = (rows["onset_s"] == rows["offset_s"]) & (rows["problem"] == "")
+    rows.loc[points, "problem"] = "a point, not a call: the onset equals the offset"
+    return rows[[*COLUMNS, *(name for name in rows if name not in COLUMNS)]]
+
+
+def _is_in_khz(rows: pd.DataFrame, listings: list[Listing]) -> bool:
+    """Tell whether bounds with no unit would, in hertz, lie below any call, or leave calls only a few cycles long."""
+    names = [name for listing in listings for name in headers.matching(listing.table, "|".join(SYNONYMS["high"]))]
+    if any(headers.matching(names, ".*hz|topfreq")):
+        return False
+    high_hz = rows["high_hz"].where(rows["high_hz"] > 0)
+    cycles = high_hz * (rows["offset_s"] - rows["onset_s"])
+    return bool(high_hz.max() < 15 or (high_hz.max() <= 250 and cycles.median() < 8))
+
+
+def _filter(rows: pd.DataFrame, listings: list[Listing], settings: Settings, notes: list[str]) -> bool:
+    """Apply `keep_rows` and `min_confidence`, and tell whether the latter found confidences to go by."""
+    if settings.keep_rows:
+        as_typed = pd.concat([listing.table for listing in listings] or [pd.DataFrame()], ignore_index=True)
+        for role in set(metadata.ROLES) & set(as_typed):  # blanks may have been filled in from elsewhere
+            as_typed[role] = as_typed[role].where(as_typed[role].fillna("") != "", rows[role])
+        filters.keep_rows(rows, as_typed, settings.keep_rows, notes)
+    if not settings.min_confidence:
+        return False
+    cells: list[str] = []
+    names: set[str] = set()
+    for listing in listings:
+        name = headers.find_column(listing.table, "confidence", Path(listing.name), settings, notes)
+        cells += listing.table[name].tolist() if name else [""] * len(listing.table)
+        names |= {name} if name else set()
+    confidences = pd.Series(cells, name=" or ".join(sorted(names)), dtype=object)
+    return filters.keep_confident(rows, confidences, settings.min_confidence, notes)

@@ -1,0 +1,261 @@
+"""Plots of `helpers.sequences`: bouts, transitions, their order and their timing."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.ticker import MaxNLocator
+
+from callmap.presentation import closeups
+from callmap.presentation.plots import rows as row_plots
+from callmap.presentation.plots import style
+from callmap.study.sequences import Sequences, span_audio, title_of
+from callmap.study.study import Study
+from helpers.errors import NotDefinedError
+
+__all__ = ["bout", "bout_gaps", "bout_rows", "run_lengths", "sequence_order", "transition_gaps", "transition_matrix"]
+
+MAX_BOUT_CALLS = 40
+MAX_GAP_ROWS = 20
+LONGEST_RUN = 10
+
+
+def type_colours(study: Study, result: Sequences | None) -> dict[str, str]:
+    """Give the colour of each label, or found type, that a result uses."""
+    if result and result.found_types:
+        return style.colours(result.labels, palette=style.OTHER_PALETTE)
+    return style.study_colours(study)
+
+
+def model_note(result: Sequences) -> str:
+    """Give the small print for a figure that shows a model's labels."""
+    if result.found_types:
+        return "The types were found by a model."
+    return f"A model gave {result.by_model.sum():,} of the labels." if result.by_model.any() else ""
+
+
+def chain_title(result: Sequences, caller: str | None) -> str:
+    """Name the callers of `result.chain(caller)`."""
+    return style.shown(title_of(result.main[0] if caller is None else caller))
+
+
+@style.styled
+def bout(study: Study, rows: Sequence[int], result: Sequences | None = None, *, ax: Axes | None = None) -> style.Figure:
+    """Draw a sharp spectrogram of a bout or a phrase, with its first 40 calls marked in their colours.
+
+    Parameters
+    ----------
+    study : Study
+    rows : sequence of int
+        Its calls, as from `result.bouts.rows(call)`.
+    result : Sequences, optional
+        Whose labels or found types to show; by default the study's labels.
+    ax : Axes, optional
+    """
+    shown = np.asarray(rows, dtype=int)[:MAX_BOUT_CALLS]
+    samples, rate = span_audio(study, shown.tolist())
+    calls, seconds = study.calls.iloc[shown], len(samples) / rate
+    low_hz, high_hz = study.settings.fmin_hz or 0, min(study.settings.fmax_hz or rate, rate / 2)
+    window_s = closeups.sharp_window(1.5 * calls["duration_s"].median(), high_hz - low_hz)
+    decibels = closeups.sharp_spectrogram(
+        samples, rate, band_hz=(low_hz, high_hz), window_s=window_s, shape=(1500, 256)
+    )
+    figure, ax = style.subplots(size=(10, 2.7), ax=ax)
+    extent = (0, seconds, low_hz / 1000, high_hz / 1000)
+    darkest = max(-closeups.RANGE_DB, np.median(decibels) - 10)
+    ax.imshow(decibels.T, style.SPECTROGRAM_COLOURS, origin="lower", aspect="auto", extent=extent, vmin=darkest)
+
+    labels, by_model = (result.labels, result.by_model) if result else (study.labels, style.given_by_model(study))
+    colours = type_colours(study, result)
+    onsets = (calls["onset_s"] - calls["onset_s"].min()) / study.clips.expansions[shown]
+    marks = {"transform": ax.get_xaxis_transform(), "linewidth": 0, "clip_on": False}
+    for row, onset_s, duration_s in zip(shown, onsets, calls["duration_s"], strict=True):
+        if onset_s < seconds:
+            ax.broken_barh([(onset_s, duration_s)], (1.01, 0.07), color=colours[labels[row]], **marks)
+            name = style.named(labels[row], empty="?").removeprefix(f"{calls['individual'].iat[0]}:")
+            if 0.011 * len(name) * seconds < 1.3 * duration_s and not style.is_narrow():
+                ax.text(onset_s + duration_s / 2, 1.1, name, transform=marks["transform"], ha="center", size="small")
+    ax.set(xlabel="Time (s)", ylabel="Frequency (kHz)", xlim=(0, seconds))
+    ax.set_title(f"{style.shown(calls['filename'].iat[0], width=50)}, from {calls['onset_s'].min():.2f} s", pad=26)
+    style.legend(ax, {label: colour for label, colour in colours.items() if label in set(labels[shown])})
+    part = f"The first {len(shown)} of {len(rows):,} calls. " if len(shown) < len(rows) else ""
+    style.note(figure, part + (f"A model gave {by_model[shown].sum()} of these labels." * bool(by_model[shown].any())))
+    return figure
+
+
+@style.styled
+def bout_rows(
+    study: Study, result: Sequences, caller: str | None = None, *, most: int = 40, ax: Axes | None = None
+) -> style.Figure:
+    """Draw bouts as rows of coloured bars, with those that begin alike together.
+
+    Parameters
+    ----------
+    study : Study
+    result : Sequences
+    caller : str, optional
+        As for `result.chain`.
+    most : int
+        Of more bouts than this, a sample is drawn.
+    ax : Axes, optional
+    """
+    events = result.chain(caller).events
+    numbers = events.loc[events["bout"].duplicated(), "bout"].drop_duplicates()
+    events = events[events["bout"].isin(numbers.sample(min(most, len(numbers)), random_state=0))]
+    bouts = events.groupby("bout")
+    ranks = bouts["label"].agg(tuple).sort_values().index.get_indexer(events["bout"])
+    left, right = (events[edge] - bouts["onset_s"].transform("min") for edge in ("onset_s", "offset_s"))
+    corners = np.array([(left, ranks + 0.6), (right, ranks + 0.6), (right, ranks + 1.4), (left, ranks + 1.4)])
+    colours = type_colours(study, result)
+    figure, ax = style.subplots(size=(10, max(2.4, 1 + 0.09 * bouts.ngroups)), ax=ax)
+    ax.add_collection(
+        PolyCollection(list(corners.transpose(2, 0, 1)), facecolors=events["label"].map(colours), linewidths=0)
+    )
+    lengths_s = right.groupby(events["bout"]).max()
+    title = f"{chain_title(result, caller)}: {bouts.ngroups} of {len(numbers):,} bouts of several calls"
+    ax.set(xlabel="Time in the bout (s)", ylabel="Bout", title=title, ylim=(bouts.ngroups + 0.7, 0.3))
+    ax.set_xlim(0, min(lengths_s.max(), 2 * lengths_s.quantile(0.75, "higher")))
+    ax.yaxis.set_major_locator(MaxNLocator(integer=True))
+    style.legend(ax, {label: colours[label] for label in events["label"].value_counts().index[:30].sort_values()})
+    style.note(figure, model_note(result))
+    return figure
+
+
+@style.styled
+def bout_gaps(result: Sequences, *, ax: Axes | None = None) -> style.Figure:
+    """Draw the silences between each caller's calls, and the one that ends a bout.
+
+    Parameters
+    ----------
+    result : Sequences
+    ax : Axes, optional
+    """
+    gaps_s, limit_s = result.bouts.events["gap_s"].dropna(), result.bouts.gap_s
+    shortest_s = min(0.001, limit_s / 100)
+    figure, ax = style.subplots(size=(6, 2.8), ax=ax)
+    sns.histplot(gaps_s.clip(lower=shortest_s), log_scale=True, bins=60, color=style.BAR, linewidth=0.3, alpha=1, ax=ax)
+    ax.axvline(limit_s, color=style.INK, linestyle="--")
+    ax.set(xlabel="Silence between calls (s)", ylabel="Gaps", yscale="log", title=f"A bout ends at {limit_s:g} s")
+    ax.set_ylim(bottom=0.6)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter("")
+    style.note(figure, f"Overlaps are drawn at {shortest_s:g} s." if (gaps_s < 0).any() else "")
+    return figure
+
+
+@style.styled
+def transition_matrix(result: Sequences, caller: str | None = None, *, ax: Axes | None = None) -> style.Figure:
+    """Draw what follows each type, and how bouts start and end, in percent of each row.
+
+    Parameters
+    ----------
+    result : Sequences
+    caller : str, optional
+        As for `result.chain`.
+    ax : Axes, optional
+    """
+    chain = result.chain(caller)
+    style.check_drawable(len(chain.names))
+    steps = 100 * chain.steps
+    side = 3.8 if style.is_narrow() else 2.3 + 0.26 * len(steps)
+    figure, ax = style.subplots(size=(side + 1, side + 0.6 * style.is_narrow()), ax=ax)
+    mesh = row_plots.matrix(ax, steps.where(steps > 0), cmap="Blues", vmin=-5, vmax=100)
+    counts = [chain.types["first"].sum(), *chain.types["calls"]]
+    ax.set_yticklabels([f"{style.named(name)} ({count:,})" for name, count in zip(steps.index, counts, strict=True)])
+    ax.set(xlabel="Next", ylabel="After (number of calls)", title=chain_title(result, caller))
+    style.colour_bar(mesh, "Share of the row (%)", location="top" if style.is_narrow() else "right")
+    style.note(figure, model_note(result))
+    return figure
+
+
+@style.styled
+def sequence_order(result: Sequences, caller: str | None = None, *, ax: Any = None) -> style.Figure:
+    """Draw the entropy beside that of shuffles, and how well each order of Markov model predicts left-out bouts.
+
+    Parameters
+    ----------
+    result : Sequences
+    caller : str, optional
+        As for `result.chain`.
+    ax : Axes or two Axes, optional
+    """
+    order = result.chain(caller).order
+    entropy, prediction = order.entropy, order.prediction
+    figure, (left, right) = style.panels(2, size=(3.6, 2.8), ax=ax)
+    left.fill_between(entropy.index, entropy["low"], entropy["high"], color=style.GREY, alpha=0.6, linewidth=0)
+    left.plot(entropy["shuffled"], "--", color="#777777", label="shuffled, with 95% range")
+    left.plot(entropy["bits"], "o-", color=style.INK, label="observed")
+    left.set(xlabel="Earlier calls known", ylabel="Entropy of the next call (bits)", xticks=entropy.index)
+    right.errorbar(prediction.index, prediction["bits"], prediction["error"], fmt="o-", color=style.INK)
+    right.plot(order.best, prediction["bits"][order.best], "o", ms=13, mfc="none", mec=style.LINES[2], label="chosen")
+    right.set(xlabel="Order of the model", ylabel="Surprise at left-out calls (bits)", xticks=prediction.index)
+    for panel in (left, right):
+        panel.set_ylim(0, 1.35 * max(entropy["high"].max(), prediction["bits"].max(), 0.1))
+        panel.legend(loc="upper right", fontsize="small")
+    style.title(figure, chain_title(result, caller))
+    style.note(figure, model_note(result))
+    return figure
+
+
+@style.styled
+def run_lengths(result: Sequences, caller: str | None = None, *, ax: Axes | None = None) -> style.Figure:
+    """Draw how many times in a row each type is given.
+
+    Parameters
+    ----------
+    result : Sequences
+    caller : str, optional
+        As for `result.chain`.
+    ax : Axes, optional
+    """
+    chain = result.chain(caller)
+    runs = chain.runs
+    if not (runs["length"] > 1).any():
+        raise NotDefinedError("No type is repeated within an unbroken stretch, so every run is one call long.")
+    style.check_drawable(len(chain.names))
+    counts = runs.groupby(["label", runs["length"].clip(upper=LONGEST_RUN)])["count"].sum().unstack()
+    counts = counts.reindex(
+        [name for name in chain.names if name in counts.index], columns=range(1, counts.columns.max() + 1)
+    )
+    counts = counts.rename(columns={LONGEST_RUN: f"{LONGEST_RUN}+"})
+    figure, ax = style.subplots(size=(3.2 + 0.4 * counts.shape[1], 1.3 + 0.26 * len(counts)), ax=ax)
+    shares = 100 * counts.div(counts.sum(axis=1), axis=0)
+    mesh = row_plots.matrix(ax, shares, numbers=counts, types=(True, False), cmap="Blues", vmin=-5, vmax=100)
+    ax.tick_params(axis="x", labelrotation=0)
+    ax.set(xlabel="Calls in a row", title=f"{chain_title(result, caller)}: number of runs")
+    style.colour_bar(mesh, "Share of the row (%)").ax.set_ylim(0, 100)
+    style.note(figure, model_note(result))
+    return figure
+
+
+@style.styled
+def transition_gaps(
+    study: Study, result: Sequences, caller: str | None = None, *, ax: Axes | None = None
+) -> style.Figure:
+    """Draw the silences in the 20 commonest transitions, each in the colour of its first call.
+
+    Parameters
+    ----------
+    study : Study
+    result : Sequences
+    caller : str, optional
+        As for `result.chain`.
+    ax : Axes, optional
+    """
+    chain, colours = result.chain(caller), type_colours(study, result)
+    counts = chain.gaps["count"].head(MAX_GAP_ROWS)
+    counts = counts[counts >= min(5, counts.max())].sort_index()
+    places = pd.Series(counts.index.get_indexer(pd.MultiIndex.from_frame(chain.pairs[["from_label", "to_label"]])))
+    row_colours: dict[Any, str] = {place: colours[first] for place, (first, _) in enumerate(counts.index)}
+    figure, ax = style.subplots(size=(6, 1.1 + 0.22 * len(counts)), ax=ax)
+    row_plots.boxes(ax, 1000 * chain.pairs["gap_s"], places, row_colours, whiskers=(5, 95))
+    names = [f"{style.named(a, width=16)} → {style.named(b, width=16)} ({n:,})" for (a, b), n in counts.items()]
+    ax.set_yticks(range(len(names)), names)
+    ax.set(xlabel="Silence between the calls (ms)", title=chain_title(result, caller))
+    style.note(figure, f"Boxes hold half of the gaps, and whiskers 90%. {model_note(result)}")
+    return figure

@@ -1,0 +1,126 @@
+"""A study on one offline page, to send to a colleague.
+
+A section is a module here with a template of the same name. The module has `ORDER`, `TITLE` (its heading), `LINK`
+(its entry in the menu) and `build(study)`, which gives a `parts.Section`, or None to leave the section out. The
+template sees the section's facts, `study`, `settings` and the macros of macros.html.jinja. Besides its body it may
+set `opening`, `tiles`, `methods` and `references`, which are gathered from all sections and placed elsewhere.
+"""
+
+import importlib
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from importlib.metadata import version
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from callmap import files
+from callmap.presentation.plots import style
+from callmap.presentation.report import parts
+from callmap.study.study import Study
+
+FOLDER = Path(__file__).parent
+SLOTS = ("opening", "tiles", "methods", "references")
+
+
+def _modules() -> list[ModuleType]:
+    names = [path.stem for path in sorted(FOLDER.glob("*.py")) if path.with_suffix(".html.jinja").exists()]
+    return sorted((importlib.import_module(f"{__name__}.{name}") for name in names), key=lambda module: module.ORDER)
+
+
+def _name(module: ModuleType) -> str:
+    return module.__name__.rpartition(".")[2]
+
+
+def _sections(study: Study, only: dict[str, parts.Section] | None = None) -> Iterator[tuple[ModuleType, Any]]:
+    for module in _modules():
+        section = parts.attempt(module.build, study) if only is None else only.get(_name(module))
+        if section is not None:
+            yield module, section
+
+
+def report_figures(study: Study) -> dict[str, Callable[[], style.Figure]]:
+    """Give a function that draws each figure of the report, by name. It may raise `NotDefinedError`."""
+    return {name: draw for _, section in _sections(study) if section for name, draw in section.figures.items()}
+
+
+def _fixed(value: float | None, digits: int = 1) -> str:
+    return "–" if pd.isna(value) else f"{value:z.{digits}f}"
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(FOLDER),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "count": "{:,}".format,
+        "fixed": _fixed,
+        "brief": lambda value: np.format_float_positional(value, 4, fractional=False, trim="-"),
+    }
+    return environment
+
+
+def render_report(study: Study, *, only: dict[str, parts.Section] | None = None) -> str:
+    """Make the report's HTML. It needs no network and no other file, and the same study gives the same text.
+
+    With `only`, the page holds just those sections, which are given ready built, by the names of their modules.
+    """
+    templates = _templates()
+    figures: dict[str, Callable[[], style.Figure]] = {}
+    shared = {
+        "study": study,
+        "settings": study.settings,
+        "version": version,
+        "rows": parts.TABLE_ROWS,
+        "labelling": parts.labelling(study),
+        "colours": style.study_colours(study),
+        "display_name": partial(style.display_name, study),
+        "draw": lambda name: parts.attempt(parts.picture, figures[name]),
+        "close_ups": partial(parts.close_ups, study),
+    }
+    macros = vars(templates.get_template("macros.html.jinja").make_module(shared))
+    shared |= {name: macro for name, macro in macros.items() if not name.startswith("_")}
+
+    gathered: dict[str, list[Markup]] = {slot: [] for slot in SLOTS}
+    chapters = []
+    with style.drawing(study):
+        for module, section in _sections(study, only):
+            name = _name(module)
+            if section:
+                figures |= section.figures
+                template = templates.get_template(f"{name}.html.jinja")
+                body = template.make_module(shared | {"gathered": gathered} | section.facts)
+            else:
+                body = macros["absent"](section)
+            for slot in SLOTS:
+                gathered[slot].append(getattr(body, slot, Markup()))
+            if Markup(body).strip():
+                chapters.append({"id": name, "title": module.TITLE, "link": module.LINK, "body": Markup(body)})
+    return templates.get_template("page.html.jinja").render(shared, gathered=gathered, chapters=chapters)
+
+
+def write_report(study: Study) -> Path:
+    """Write `report.html` in the study's folder, unless someone has edited the one that is there.
+
+    Parameters
+    ----------
+    study : Study
+
+    Returns
+    -------
+    Path
+        The page, which works offline.
+    """
+    path = study.folder / "report.html"
+    files.write_ours(path, render_report(study).encode())
+    return path

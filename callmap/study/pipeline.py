@@ -1,0 +1,254 @@
+"""The steps of a study that no decision can change: from a source to calls, a space, maps and clusters."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from callmap.analysis.spreading import CallGraph, call_graph
+from callmap.analysis.types import Types, find_types, without_junk
+from callmap.input import examples
+from callmap.input.audio import Clips
+from callmap.input.sources import UnusedSettingError
+from callmap.representation.calls import Calls
+from callmap.representation.store import Arrays, digest
+from callmap.settings import MIN_CALLS, MapSettings, Settings
+from callmap.study import folder as folders
+from callmap.study import inputs
+from callmap.study.cache import Cache, code_keys
+from callmap.study.calls import CallSet, load_calls
+from callmap.study.recipe import Recipe
+from helpers import clustering
+from helpers.distances import represent, representation_for
+from helpers.embedding import embed
+from helpers.log import log
+from helpers.ragged import Ragged
+from helpers.spaces import Space, VectorSpace
+from helpers.spectrograms import band_centres
+
+
+@dataclass(frozen=True)
+class Part:
+    """The calls of a subset, with their rows of any `features_file`."""
+
+    call_set: CallSet
+    supplied: pd.DataFrame | None
+    relabelled: bool  # its labels are stand-ins, to which no decision applies
+
+
+class Pipeline:
+    """The base of `Study`. Each step is computed when first asked for, and kept in the study's cache."""
+
+    def __init__(self, recipe: Recipe, part: Part | None = None) -> None:
+        self.recipe, self._part = recipe, part
+        self.source, self.audio_folder, self.folder = recipe.source, recipe.audio, recipe.folder
+        self.name = self.folder.name
+        self.credit = examples.credit(self.source) if isinstance(self.source, str) else ""
+        self._root = Cache(self.folder / "cache")
+        self._maps: dict[tuple[int, int], np.ndarray] = {}
+        self._saved_map_hash: str | None = None  # set while the maps are those of calls.csv, however they were made
+        recipe.asked()  # an impossible setting is refused before any work
+
+    def _load(self) -> CallSet:
+        try:
+            return load_calls(self.source, self.audio_folder, self.recipe.asked(), lambda: self._root.of_layer("input"))
+        except UnusedSettingError as error:
+            names = set(error.facts["names"])
+            if not names <= {*self.recipe.kept, *self.recipe.pinned}:
+                raise
+            log.info("These earlier settings have no effect on the source, and are dropped: %s.", ", ".join(names))
+            self.recipe = self.recipe.without(names)
+            return self._load()
+
+    @cached_property
+    def _measured(self) -> CallSet:
+        if self._part:
+            return self._part.call_set
+        measured = self._load().require()
+        in_use = folders.record_of(self.folder) or (self.folder / folders.REVIEWS).exists()
+        if not in_use:
+            folders.look_for_earlier_work(self.folder, self.source, measured.calls, chosen=self.recipe.out_given)
+        folders.take_ownership(self.folder, self.source, measured.calls)
+        return measured
+
+    @cached_property
+    def settings(self) -> Settings:
+        """Every setting, including those worked out from the audio."""
+        measured, asked = self._measured, self.recipe.asked()
+        key = [measured.sound_key, measured.calls["filename"], asked.model_dump()]
+        cache = self._root.of_layer("representation")
+        least = 1 if self._part else MIN_CALLS  # a subset may be only a few calls to project
+        return Settings(**cache.json("settings", key, lambda: inputs.resolve(measured, asked, least).model_dump()))
+
+    @property
+    def derived(self) -> list[str]:
+        """The names of the settings that were worked out from the audio."""
+        return self.recipe.derived(self.settings)
+
+    @cached_property
+    def _call_set(self) -> CallSet:
+        return self._measured.covering(self.settings.fmax_hz or 0)
+
+    @cached_property
+    def _calls(self) -> Calls:
+        calls = inputs.calls_under(self._call_set, self.settings, self._root.of_layer("representation"))
+        if self.settings.features_file and self._part and self._part.supplied is not None:
+            return replace(calls, supplied=self._part.supplied)
+        if not self._part:
+            inputs.check_array_order(self.folder, self._call_set, self.settings)
+        return replace(calls, supplied=inputs.supplied_features(self._call_set, self.settings))
+
+    @property
+    def cache(self) -> Cache:
+        """Where to keep an analysis of these calls and spectrograms. Its key must hold all else that it uses."""
+        assert isinstance(self._calls.store, Cache)
+        return self._calls.store.of_layer("analysis")
+
+    @cached_property
+    def _space_cache(self) -> Cache:
+        return self.cache.within(representation_for(self.settings).depends_on(self._calls))
+
+    @property
+    def _map_hash(self) -> str:
+        """Say what the maps were made from, so that a run can tell saved ones from those that it would make."""
+        if self._saved_map_hash is not None:
+            return self._saved_map_hash
+        made_from = self._space_cache.folder.relative_to(self._root.folder).as_posix()
+        return digest([made_from, code_keys()["representation"], self.settings.values_in(MapSettings)])
+
+    @property
+    def _map_cache(self) -> Cache:
+        return self._space_cache.within(self.embedding(3))
+
+    @property
+    def skipped(self) -> pd.DataFrame:
+        """A row, with its `reason`, for each row of the source that was not analysed."""
+        return self._call_set.skipped
+
+    @property
+    def source_rows(self) -> pd.DataFrame:
+        """Every row of the source, in order. `problem` is empty for those that are among this study's calls."""
+        return self._call_set.rows.sort_index()
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on how the source was read."""
+        return self._measured.notes
+
+    @property
+    def source_labels(self) -> np.ndarray:
+        """Each call's label as the source gives it, shape (calls,); "" for none."""
+        return self._call_set.calls["label"].to_numpy(dtype=object, copy=True)
+
+    @property
+    def callers(self) -> np.ndarray:
+        """Each call's caller, shape (calls,); "" for unknown."""
+        return self._call_set.calls["individual"].to_numpy(dtype=object, copy=True)
+
+    @property
+    def clips(self) -> Clips:
+        """The calls' audio, read on demand."""
+        return self._calls.clips
+
+    def audio(self, call: int) -> tuple[np.ndarray, float]:
+        """Read one call's sound.
+
+        Parameters
+        ----------
+        call : int
+            A row of `calls`.
+
+        Returns
+        -------
+        samples : (samples,) float32 array
+        rate : float
+            In Hz, after any time expansion.
+        """
+        return self.clips[call]
+
+    @property
+    def spectrograms(self) -> Ragged:
+        """`spectrograms[i]` is call i's (frames, bands) array, in dB below its loudest point."""
+        return self._calls.spectrograms
+
+    @property
+    def frequencies_hz(self) -> np.ndarray:
+        """The centre of each band, shape (bands,)."""
+        return band_centres(self.settings)
+
+    @property
+    def features(self) -> pd.DataFrame:
+        """The acoustic features, a row per call; docs/method.md lists the columns, whose names end in their units."""
+        return self._calls.features
+
+    @cached_property
+    def space(self) -> Space:
+        """The original space: the calls under the study's `distance`."""
+        return represent(self._calls)
+
+    def embedding(self, n_components: int = 3, *, seed: int | None = None) -> np.ndarray:
+        """Give the UMAP map.
+
+        Parameters
+        ----------
+        n_components : int
+            The map's dimensions.
+        seed : int, optional
+            The study's own by default.
+
+        Returns
+        -------
+        (calls, n_components) float32 array
+            In arbitrary units.
+        """
+        seed = self.settings.seed if seed is None else int(seed)
+
+        def compute() -> Arrays:
+            neighbours = self.space.neighbours(self.settings.n_neighbors - 1)
+            return {"points": embed(neighbours, n_components=n_components, min_dist=self.settings.min_dist, seed=seed)}
+
+        if (n_components, seed) not in self._maps:
+            key = [self.settings.values_in(MapSettings) | {"seed": seed}, int(n_components)]
+            kept = self._space_cache.of_layer("representation").arrays("map", key, compute)
+            self._maps[n_components, seed] = kept["points"]
+        return self._maps[n_components, seed].copy()
+
+    @cached_property
+    def map_space(self) -> Space:
+        """UMAP space: the calls at their places on the 3D map."""
+        space = VectorSpace(self.embedding(3))
+        space.store = self._map_cache.of_layer("representation")
+        return space
+
+    @cached_property
+    def clusters(self) -> clustering.Clusters:
+        """HDBSCAN's clusters on the 3D map."""
+        size = self.settings.min_cluster_size
+        kept = self._map_cache.arrays(
+            "clusters", size, lambda: vars(clustering.cluster(self.embedding(3), min_cluster_size=size))
+        )
+        return clustering.Clusters(kept["assignments"], kept["hierarchy"], int(kept["min_cluster_size"]))
+
+    @cached_property
+    def _types_of_all(self) -> Types:
+        return self._found_among(np.ones(len(self._calls), bool))
+
+    def _types_among(self, used: np.ndarray) -> Types:
+        return without_junk(self._types_of_all, ~used, lambda: self._found_among(used))
+
+    def _found_among(self, used: np.ndarray) -> Types:
+        order, n_types = self._calls.order[used[self._calls.order]], self.settings.n_types
+
+        def compute() -> Arrays:
+            return vars(find_types(self.space, self.callers, order=order, n_types=n_types))
+
+        return Types.from_arrays(self._space_cache.arrays("types", [self.callers, order, n_types], compute))
+
+    @cached_property
+    def _call_graph(self) -> CallGraph:
+        def compute() -> Arrays:
+            return vars(call_graph(self.space, self.callers, order=self._calls.order, types=self._types_of_all))
+
+        key = [self.callers, self._calls.order, self.settings.n_types]
+        return CallGraph.from_arrays(self._space_cache.arrays("graph", key, compute))

@@ -1,0 +1,337 @@
+"""What the decisions in reviews.csv mean for a study's calls, and making new ones. See docs/decisions.md."""
+
+import getpass
+import re
+import uuid
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from callmap.settings import Settings
+from callmap.study.calls import CallSet
+from callmap.study.label_guard import as_meant, exact_cell
+from callmap.study.matching import Matcher
+from callmap.study.review_file import ACTION, CALL_FIELDS, FIELDS, ReviewFile, one_line
+from helpers.errors import CallmapError
+
+DECISIONS = ("keep", "relabel", "unsure", "not_a_call")
+AMENDMENTS = ("undo", "redo", "drop")
+WAYS = ("suggestion", "lasso", "blind", "typed")
+MODEL = "model"
+
+
+class CallChangedError(CallmapError):
+    """A call no longer has the label that the reviewer saw. Facts: `calls`, their rows, and `labels`, as now."""
+
+    cure = "Look at it again, then decide."
+
+
+class Reviews:
+    """The decisions in reviews.csv, and what they mean for a study's calls, as of the last `refresh`.
+
+    Every method that decides saves one action, whole or not at all, and returns its id for `undo`.
+
+    Attributes
+    ----------
+    labels : (calls,) text
+        Each call's label after review; "" for none.
+    labelled_by : (calls,) text
+        "source", "person", "model", or "" for a call with no label.
+    decisions : (calls,) text
+        A person's latest decision: "keep", "relabel", "unsure", "not_a_call", or "" for none.
+    not_a_call : (calls,) bool
+        Marked as junk. These have no label.
+    revision : int
+        Rises whenever any of those may have changed.
+    """
+
+    def __init__(self, path: Path, call_set: CallSet, settings: Settings) -> None:
+        self.path, self._calls, self._settings, self.revision = path, call_set.calls, settings, 0
+        self._file, self._matcher = ReviewFile(path), Matcher(call_set, path.parent)
+        self._source_labels = self._calls["label"].to_numpy(dtype=object)
+        self._spelled = {one_line(label): label for label in set(self._source_labels)}
+        self._rows = pd.DataFrame()
+        self.refresh()
+
+    # Reading
+
+    def refresh(self) -> None:
+        """Read the file again, to see decisions made in another window."""
+        if self.revision and not self._file.changed():
+            return
+        new, follows = self._file.read()
+        new = self._interpreted(new)
+        rows = pd.concat([self._rows, new], ignore_index=True) if follows and len(self._rows) else new
+        # A spreadsheet may have sorted the rows, so time says which decision is the latest.
+        self._rows = rows if rows["when"].is_monotonic_increasing else rows.sort_values("when", kind="stable")
+        self._settle()
+        self.revision += 1
+
+    def _interpreted(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Add `when`, the `call` and the label `meant`, and the `reason` if a row cannot be applied."""
+        actions = [action for action in rows["action"].unique() if re.fullmatch(ACTION, action)]
+        whole = rows["decision"].isin(DECISIONS + AMENDMENTS) & rows["action"].isin(actions)
+        decided = (whole & rows["decision"].isin(DECISIONS)).to_numpy()
+        calls, meant = np.full(len(rows), -1), rows["label"].to_numpy(copy=True)
+        reasons = np.where(whole, "", "the row is incomplete").astype(object)
+        if decided.any():
+            found, doubts = self._matcher.match(rows[decided])
+            sources = np.append(self._source_labels, [None])[found]
+            texts = (rows.loc[decided, name].tolist() for name in ("label", "original_label", "exact"))
+            meant[decided], objections = zip(*map(cache(self._judge_labels), *texts, sources), strict=True)
+            calls[decided] = np.where(pd.isna(meant[decided]), -1, found)
+            reasons[decided] = np.where(doubts == "", np.array(objections, dtype=object), doubts)
+        when = pd.to_datetime(rows["time"], format="mixed", utc=True, errors="coerce").dt.as_unit("us")
+        return rows.assign(
+            when=when.ffill().fillna(pd.Timestamp(0, tz="UTC")),
+            call=calls,
+            meant=pd.Series(meant, dtype=object),
+            reason=pd.Series(reasons, dtype=object),
+            usable=reasons == "",
+            amends=whole & ~decided,
+            by_model=rows["how"] == MODEL,
+        )
+
+    def _judge_labels(self, label: str, original: str, exact: str, source: str | None) -> tuple[str | None, str]:
+        """Give the label that a row means for a call whose source says `source`, and any reason not to apply it."""
+        meant, original = as_meant(label, original, exact, set(self._spelled))
+        if meant != label:
+            return meant, "a spreadsheet has changed the label"
+        now = original if source is None else one_line(source)
+        if now.casefold() not in (original.casefold(), label.casefold(), ""):
+            if now.endswith(f":{original}") or original.endswith(f":{now}"):
+                return label, f"it was made {'with' if len(original) > len(now) else 'without'} scope_labels"
+            return label, "the label in the source has changed"
+        if now != original and label not in self._spelled:  # the source's case changed, and the decision follows
+            label = next((other for other in (now, *self._spelled) if other.casefold() == label.casefold()), label)
+        return self._spelled.get(label, label), ""
+
+    def _settle(self) -> None:
+        """Work out which rows count, and from them each call's label."""
+        rows = self._rows
+        amendments = rows[rows["amends"]]
+        switches = amendments[amendments["decision"] != "drop"].drop_duplicates("undoes", keep="last")
+        self._undone = switches.loc[switches["decision"] == "undo", "undoes"].tolist()
+        self._counts = ~rows["amends"].to_numpy() & ~rows["action"].isin(self._undone).to_numpy()
+        drops = amendments[(amendments["decision"] == "drop") & ~amendments["action"].isin(self._undone)]
+        if len(drops):
+            suspect = self._counts & rows["action"].isin(drops["undoes"].unique()).to_numpy()
+            named = rows.loc[suspect, "action"] + rows.loc[suspect, "id"]
+            self._counts[suspect] = ~named.isin(drops["undoes"] + drops["id"])
+
+        usable = self._counts & rows["usable"].to_numpy(bool)
+        in_force = rows if usable.all() else rows[usable]
+        self._applied = self._shown(in_force)
+        in_force = in_force[["call", "meant", "decision", "by_model", "when", "old_label"]]
+        people, models = in_force[~in_force["by_model"]], in_force[in_force["by_model"]]
+        labelling = self._latest(people[people["decision"] != "unsure"])
+        models = self._latest(models[~models["call"].isin(people["call"])])
+        models = models[self._source_labels[models["call"]] == ""]
+
+        self.labels = self._source_labels.copy()
+        self.labelled_by = np.full(len(self.labels), "source", dtype=object)
+        for who, latest in ((MODEL, models), ("person", labelling)):
+            self.labels[latest["call"]], self.labelled_by[latest["call"]] = latest["meant"], who
+        self.labelled_by[self.labels == ""] = ""
+        self.not_a_call = np.zeros(len(self.labels), dtype=bool)
+        self.not_a_call[labelling["call"]] = labelling["decision"] == "not_a_call"
+        self.decisions = np.full(len(self.labels), "", dtype=object)
+        latest = self._latest(people)
+        self.decisions[latest["call"]] = latest["decision"]
+
+    def _latest(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Keep each call's last row."""
+        last = rows.drop_duplicates("call", keep="last")
+        if len(last) == len(rows):
+            return last
+        rows = rows[rows.duplicated("call", keep=False)]
+        tied = last.index.intersection(rows.index[rows.duplicated(["call", "when"])])
+        # Format 1 gave times in whole seconds. Within one, the last label is the one that no decision started from.
+        for call, history in rows[rows["call"].isin(last.loc[tied, "call"])].groupby("call"):
+            left = Counter([self._source_labels[call], *history["meant"]]) - Counter(history["old_label"])
+            final = history[(history["when"] == history["when"].max()) & history["meant"].isin(left)]
+            if len(final):
+                last = pd.concat([last[last["call"] != call], final[-1:]])
+        return last
+
+    @property
+    def applied(self) -> pd.DataFrame:
+        """The decisions in force, oldest first: the file's columns, and the row of their call in `call`."""
+        return self._applied.copy(deep=False)
+
+    @property
+    def undone(self) -> pd.DataFrame:
+        """Like `applied`, the decisions that `redo` can bring back. The one taken back last comes last."""
+        rows = self._rows[self._rows["action"].isin(self._undone) & self._rows["usable"] & ~self._rows["amends"]]
+        place = {action: number for number, action in enumerate(self._undone)}
+        return self._shown(rows.sort_values("action", key=lambda actions: actions.map(place), kind="stable"))
+
+    def _shown(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.assign(label=rows["meant"])[[*FIELDS, "call"]].reset_index(drop=True)
+
+    @property
+    def unapplied(self) -> pd.DataFrame:
+        """The decisions that are kept but not used: each with its `reason`, and the `call` that `attach` would take.
+
+        `call` is -1 where there is no likely one. A decision that a later one has replaced is not listed.
+        """
+        return self._unapplied()[[*FIELDS, "reason", "call"]]
+
+    def _unapplied(self) -> pd.DataFrame:
+        rows = self._rows[self._counts & ~self._rows["usable"]]
+        if len(rows):
+            people = self._rows[self._counts & self._rows["usable"] & ~self._rows["by_model"]]
+            people = people[people["decision"] != "unsure"]  # which replaces no label
+            decided = people.groupby("call")["when"].max().reindex(rows["call"]).set_axis(rows.index)
+            rows = rows[~(decided > rows["when"])]
+        return rows.reset_index(drop=True)
+
+    # Deciding
+
+    def decide(
+        self,
+        calls: Iterable[int],
+        label: str | None = None,
+        *,
+        unsure: bool = False,
+        not_a_call: bool = False,
+        seen: str | Sequence[str] | None = None,
+        how: str = "typed",
+        reviewer: str = "",
+    ) -> str:
+        """Record a person's decision on some calls.
+
+        Parameters
+        ----------
+        calls : rows of `study.calls`
+        label : str, optional
+            Their new label. Without one, each keeps the label that it has.
+        unsure, not_a_call : bool
+            Leave them undecided, or mark them as junk, which takes their label away.
+        seen : str or (calls,) text, optional
+            The label that the reviewer saw on each. If one has changed since, `CallChangedError` is raised.
+        how : {"typed", "suggestion", "lasso", "blind"}
+        reviewer : str
+            The user's login name by default.
+        """
+        if how not in WAYS:
+            raise CallmapError(f"how={how!r} is not one of {', '.join(WAYS)}.")
+        chosen = self._checked(calls)
+        with self._up_to_date():
+            old = self.labels[chosen]
+            if seen is not None:
+                _refuse_changed(chosen, old, seen)
+            if not_a_call:
+                new, decision = np.full(len(chosen), ""), np.full(len(chosen), "not_a_call")
+            elif unsure:
+                new, decision = old, np.full(len(chosen), "unsure")
+            elif label is None:
+                new, decision = old, np.where(self.not_a_call[chosen], "not_a_call", "keep")
+            else:
+                new = self._settings.blanked([label if label in self._spelled else label.strip()] * len(chosen))
+                decision = np.where(new == old, "keep", "relabel")
+            return self._save(self._about(chosen, new, decision=decision, how=how), reviewer)
+
+    def accept(self, calls: Iterable[int], labels: Iterable[str], *, reviewer: str = "") -> str:
+        """Give each of `calls` its own label, marked as a model's; "" takes a model's earlier label away.
+
+        Calls that the source has labelled, or that a person has decided on, are left alone. If that leaves nothing
+        to change, the id is "".
+        """
+        chosen, new = self._checked(calls), self._settings.blanked(list(labels))
+        if len(new) != len(chosen):
+            raise CallmapError(f"There are {len(chosen):,} calls but {len(new):,} labels. Give one for each call.")
+        with self._up_to_date():
+            free = (self._source_labels[chosen] == "") & (self.decisions[chosen] == "")
+            free &= new != self.labels[chosen]
+            return self._save(self._about(chosen[free], new[free], decision="relabel", how=MODEL), reviewer)
+
+    def undo(self, action: str, *, reviewer: str = "") -> None:
+        """Take back an action by its id. That is one more row in the file; nothing is erased."""
+        self._switch("undo", action, reviewer)
+
+    def redo(self, action: str, *, reviewer: str = "") -> None:
+        """Bring back an action that `undo` took back. Decisions made after it still come first."""
+        self._switch("redo", action, reviewer)
+
+    def _switch(self, decision: str, action: str, reviewer: str) -> None:
+        if not action:  # the id of an action on no calls
+            return
+        with self._up_to_date():
+            if not (self._rows["action"] == action).any():
+                raise CallmapError(f"There is no action {action!r} in {self.path}.")
+            self._save(pd.DataFrame({"decision": [decision], "undoes": [action]}), reviewer)
+
+    def attach(self, rows: Iterable[int] | None = None, *, reviewer: str = "") -> str:
+        """Apply the `unapplied` decisions (all, or these rows of it) that have a likely call, on the user's word."""
+        with self._up_to_date():
+            old = self._waiting(rows)
+            old = old[old["call"] >= 0]
+            kept = {name: old[name].to_numpy() for name in ("decision", "how", "reviewer")}
+            new = self._about(old["call"].to_numpy(), old["meant"].to_numpy(), **kept)
+            # One row a call, the latest, so that the rows of this action have no order to lose.
+            new = new.assign(unsure=new["decision"] == "unsure", model=new["how"] == MODEL)
+            new = new.drop_duplicates(["id", "unsure", "model"], keep="last")
+            return self._save(pd.concat([_dropping(old), new]), reviewer)
+
+    def drop(self, rows: Iterable[int] | None = None, *, reviewer: str = "") -> str:
+        """Stop listing the `unapplied` decisions (all, or these rows of it). They stay in the file."""
+        with self._up_to_date():
+            return self._save(_dropping(self._waiting(rows)), reviewer)
+
+    def _waiting(self, rows: Iterable[int] | None) -> pd.DataFrame:
+        return self._unapplied() if rows is None else self._unapplied().iloc[sorted(rows)]
+
+    def _checked(self, calls: Iterable[int]) -> np.ndarray:
+        chosen = list(calls)
+        try:
+            return np.arange(len(self._calls))[chosen]
+        except IndexError:
+            raise CallmapError(f"Calls are named by their rows, 0 to {len(self._calls) - 1:,}: {chosen[:5]}.") from None
+
+    def _about(self, calls: np.ndarray, labels: np.ndarray, **cells: object) -> pd.DataFrame:
+        """Make the rows that give `calls` their `labels`."""
+        rows = self._calls.iloc[calls].reindex(columns=list(CALL_FIELDS)).astype(object)
+        original, cells["overlaps"] = self._source_labels[calls], self._matcher.overlaps(calls)
+        exact = list(map(exact_cell, labels.tolist(), original))
+        return rows.assign(original_label=original, old_label=self.labels[calls], label=labels, exact=exact, **cells)
+
+    @contextmanager
+    def _up_to_date(self) -> Iterator[None]:
+        with self._file.locked():
+            self.refresh()
+            yield
+        self.refresh()
+
+    def _save(self, rows: pd.DataFrame, reviewer: str) -> str:
+        if rows.empty:
+            return ""
+        when = pd.Timestamp.now("UTC")
+        if len(self._rows):  # a new decision is the latest even if this computer's clock is behind
+            when = max(when, self._rows["when"].iat[-1] + pd.Timedelta(microseconds=1))
+        action = "a" + uuid.uuid4().hex[:12]
+        rows = rows.reindex(columns=list(FIELDS)).astype(object).fillna("")
+        rows.loc[rows["reviewer"] == "", "reviewer"] = reviewer or getpass.getuser()
+        self._file.append(rows.assign(time=when.isoformat(timespec="microseconds"), action=action))
+        return action
+
+
+def _dropping(rows: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame({"id": rows["id"], "decision": "drop", "undoes": rows["action"]})
+
+
+def _refuse_changed(calls: np.ndarray, labels: np.ndarray, seen: str | Sequence[str]) -> None:
+    changed = labels != np.asarray(seen, dtype=object)
+    if changed.any():
+        first = labels[changed][0]
+        what = "This call has" if len(calls) == 1 else f"{changed.sum():,} of these calls have"
+        raise CallChangedError(
+            f"Nothing was saved. {what} been changed in another window, to {repr(first) if first else 'no label'}.",
+            calls=calls[changed].tolist(),
+            labels=labels[changed].tolist(),
+        )

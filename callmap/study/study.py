@@ -1,0 +1,414 @@
+"""`Study`: the pipeline, with the labels that people give and the files that a run writes."""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from callmap import files
+from callmap.analysis import spreading
+from callmap.analysis.types import Types
+from callmap.columns import MAP_COLUMNS, RESULTS
+from callmap.representation.store import Store
+from callmap.settings import AnalysisSettings, FigureSettings, MapSettings
+from callmap.study import folder as folders
+from callmap.study import inputs, projection, results
+from callmap.study import recipe as recipes
+from callmap.study.calls import NOT_IN_SUBSET
+from callmap.study.pipeline import Part, Pipeline
+from callmap.study.results import Makers
+from callmap.study.reviews import Reviews
+from callmap.text import quote_list
+from helpers import spotter
+from helpers.errors import CallmapError
+
+_JUNK = "\N{WASTEBASKET} not a call"
+
+
+class Study(Pipeline):
+    """A repertoire under analysis.
+
+    Parameters
+    ----------
+    source : str or Path, default "synthetic"
+        An example's name, a folder of clips, a call table, annotation files, or the folder of a study to update.
+    audio : str or Path, optional
+        The folder of recordings, if they are not beside the source.
+    out : str or Path, optional
+        The study's folder; `studies/<source name>` by default.
+    settings_file : str or Path, optional
+        A TOML file with any of these arguments.
+    fresh : bool
+        Forget the settings that this study was last saved with, which are otherwise kept. Decisions always are.
+    **settings
+        Any of docs/settings.md, by name. `None` restores a default. `features_file` may be a (calls, features) array.
+
+    Examples
+    --------
+    >>> Study("synthetic", synthetic_calls=60, preset="paper").embedding(2).shape
+    (60, 2)
+    """
+
+    def __init__(
+        self,
+        source: str | Path | None = None,
+        *,
+        audio: str | Path | None = None,
+        out: str | Path | None = None,
+        settings_file: str | Path | None = None,
+        fresh: bool = False,
+        **settings: Any,
+    ) -> None:
+        super().__init__(
+            recipes.recall(source, audio=audio, out=out, file=settings_file, fresh=fresh, changes=settings)
+        )
+
+    @classmethod
+    def _of(cls, recipe: recipes.Recipe, part: Part | None = None) -> Self:
+        study = cls.__new__(cls)
+        Pipeline.__init__(study, recipe, part)
+        return study
+
+    @classmethod
+    def open(cls, folder: str | Path) -> Self:
+        """Open a study with the settings and the maps that it was saved with, and today's labels.
+
+        Parameters
+        ----------
+        folder : str or Path
+
+        Raises
+        ------
+        StaleStudyError
+            If its calls or its settings.toml have changed since. `Study(folder).save()` brings it up to date.
+        """
+        recipe, saved = recipes.as_saved(Path(folder).expanduser().resolve())
+        study = cls._of(recipe)
+        if saved and results.maps_still_hold(study.folder, saved, study._record()):
+            maps = results.saved_maps(study.folder, study.calls["id"])
+            study._maps = {(dimensions, study.settings.seed): points for dimensions, points in maps.items()}
+            study._saved_map_hash = saved.record.get("map_hash", "") if maps else None
+        return study
+
+    @classmethod
+    def for_course(cls) -> Self:
+        """Open the study that the course's study.toml describes, or the file that `CALLMAP_COURSE` names."""
+        study = cls(settings_file=folders.course_file())
+        study._note_unsaved()
+        return study
+
+    def vary(self, **settings: Any) -> Self:
+        """Make a study of the same calls with some settings changed. It shares this one's folder and decisions.
+
+        Parameters
+        ----------
+        **settings
+            As for `Study`.
+        """
+        part = self._part
+        if part and settings.get("features_file") is not None:
+            part = replace(part, supplied=None)
+        other = self._of(self.recipe.varied(settings), part)
+        if set(settings) <= {*AnalysisSettings.model_fields, *FigureSettings.model_fields}:
+            other._maps, other._saved_map_hash = dict(self._maps), self._saved_map_hash
+        return other
+
+    def subset(self, rows: Any, *, labels: Any = None) -> Self:
+        """Make a study of some of the calls, measured as they are here, with a space and maps of its own.
+
+        Parameters
+        ----------
+        rows : sequence of int, or (calls,) bool
+            Rows of `calls`. They are numbered from 0 in the subset.
+        labels : (calls,) text, optional
+            Labels for all of this study's calls, to stand in for its own and for its decisions.
+
+        Examples
+        --------
+        >>> study = Study("synthetic", synthetic_calls=60)
+        >>> len(study.subset(range(20)).calls)
+        20
+        """
+        rows, listed = self._rows(rows), self._call_set.rows
+        if len(set(rows)) < len(rows):
+            raise CallmapError("A subset can hold each call once, and these rows repeat.")
+        analysed = listed[listed["problem"] == ""]
+        if labels is not None:
+            analysed = analysed.assign(label=pd.array(labels, dtype="str"))
+        # The other rows stay listed, so that their decisions, and their places in a bout, are known to be theirs.
+        others = listed.drop(index=analysed.index[rows]).assign(problem=NOT_IN_SUBSET)
+        call_set = replace(self._call_set, rows=pd.concat([analysed.iloc[rows], others]))
+        supplied = self._calls.supplied
+        if supplied is not None:
+            supplied = supplied.iloc[rows].reset_index(drop=True)
+        part = Part(call_set, supplied, relabelled=labels is not None or self._has_stand_ins)
+        return self._of(replace(self.recipe, pinned=self.settings.model_dump()), part)
+
+    def _rows(self, chosen: Any) -> np.ndarray:
+        """Check a number, numbers or (calls,) booleans that choose calls, and give their rows."""
+        count = len(self._call_set.calls)
+        rows = np.array(list(chosen) if np.iterable(chosen) else [chosen])
+        if rows.dtype == bool and len(rows) == count:
+            return np.flatnonzero(rows)
+        if len(rows) and (rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= count):
+            raise CallmapError(f"Calls are chosen by their rows, 0 to {count - 1}, and not by {quote_list(rows)}.")
+        return rows.astype(int)
+
+    def __repr__(self) -> str:
+        return f"<Study {self.name!r}: {len(self.calls):,} calls, distance {self.settings.distance!r}>"
+
+    # Labels
+
+    @cached_property
+    def _by_revision(self) -> dict[str, tuple[int, Any]]:
+        return {}
+
+    def _current(self, name: str, compute: Callable[[], Any]) -> Any:
+        """Keep what depends on the labels until the next decision."""
+        revision = self.reviews.revision
+        if self._by_revision.get(name, [None])[0] != revision:
+            self._by_revision[name] = (revision, compute())
+        return self._by_revision[name][1]
+
+    @property
+    def calls(self) -> pd.DataFrame:
+        """A row per analysed call. `label` is the label after review, `original_label` the source's."""
+
+        def compute() -> pd.DataFrame:
+            calls = self._call_set.calls.drop(columns="other_hashes")
+            after = calls.columns.get_loc("individual") + 1
+            calls.insert(after, "original_label", calls["label"])
+            calls.insert(after + 1, "labelled_by", pd.array(self.reviews.labelled_by, dtype="str"))
+            return calls.assign(label=pd.array(self.reviews.labels, dtype="str"))
+
+        return self._current("calls", compute)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Each call's label after review, shape (calls,); "" for none. `calls["labelled_by"]` says who gave it."""
+        return self.reviews.labels.copy()
+
+    @property
+    def groups(self) -> tuple[str, np.ndarray | None]:
+        """What to score across, as a name and (calls,) values: `group_column`, else callers, else recordings."""
+        column, calls = self.settings.group_column, self.calls
+        if column:
+            if column not in calls:
+                raise CallmapError(f"group_column={column!r} is not one of the columns: {', '.join(calls)}.")
+            return column, self.settings.blanked(calls[column].astype(str).fillna("").tolist())
+        if len(set(self.callers) - {""}) > 1:
+            return "callers", self.callers
+        if 1 < calls["filename"].nunique() < len(calls) / 2:
+            return "recordings", calls["filename"].to_numpy(dtype=object)
+        return "", None
+
+    # Results
+
+    @property
+    def _human_labels(self) -> np.ndarray:
+        """The labels that may teach a model: those from the source or from a person."""
+        return np.where(self.reviews.labelled_by == "model", "", self.reviews.labels)
+
+    @property
+    def types(self) -> Types:
+        """The types of call, found without labels. Calls that a person marked as junk are strays."""
+        return self._current("types", lambda: self._types_among(~self.reviews.not_a_call))
+
+    @property
+    def predictions(self) -> spreading.Predictions:
+        """A model's label for each call that no source or person has labelled; see `spreading.spread`."""
+
+        def compute() -> spreading.Predictions:
+            # Junk spreads as a label does, so that sounds like it get none.
+            labels = np.where(self.reviews.not_a_call, _JUNK, self._human_labels)
+            if all(labels):
+                return spreading.Predictions(
+                    np.full(len(labels), "", object), np.full(len(labels), np.nan), np.arange(0)
+                )
+            found = spreading.spread(self._call_graph, labels)
+            junk = found.labels == _JUNK
+            return replace(
+                found, labels=np.where(junk, "", found.labels), confidence=np.where(junk, np.nan, found.confidence)
+            )
+
+        return self._current("predictions", compute)
+
+    @property
+    def suspects(self) -> pd.DataFrame:
+        """The spotter's view of the labels after review, a row per call; see `spotter.spot`."""
+
+        def compute() -> pd.DataFrame:
+            labels, first = self._human_labels, self.source_labels
+            return spotter.spot(self.space, labels, k=self.settings.k, hashes=self._same_audio, first_labels=first)
+
+        return self._current("suspects", compute)
+
+    @cached_property
+    def _same_audio(self) -> np.ndarray:
+        """A number for each call, shared by its copies."""
+        return pd.factorize(self._call_set.calls["samples_hash"])[0]
+
+    @property
+    def scores(self) -> dict[str, Any]:
+        """The contents of scores.json. The headline scores use the source's labels, whatever reviewers decided."""
+
+        def scored(labels: np.ndarray) -> dict[str, Any]:
+            def compute() -> Any:
+                spaces = {"original": self.space, "umap": self.map_space}
+                return results.label_scores(spaces, labels, self.callers, self.settings)
+
+            return self._map_cache.json(
+                "scores", [labels, self.callers, self.settings.values_in(AnalysisSettings, MapSettings)], compute
+            )
+
+        def compute() -> dict[str, Any]:
+            labels = self._human_labels
+            changed = int((labels != self.source_labels).sum())
+            return {
+                "calls": len(labels),
+                "k": self.settings.k,
+                **scored(self.source_labels),
+                "types": results.type_scores(self.types, self.source_labels),
+                "clusters": results.cluster_scores(self.clusters, self.source_labels),
+                "reviewed": {"changed": changed, "independent": False, **scored(labels)} if changed else None,
+            }
+
+        return self._current("scores", compute)
+
+    def table(self, *, only_map: bool = False) -> pd.DataFrame:
+        """Give the contents of calls.csv: `calls` with every result or, if `only_map`, with the 3D map."""
+        columns: dict[str, Any] = dict(zip(MAP_COLUMNS[3], self.embedding(3).T, strict=True))
+        if not only_map:
+            columns |= zip(MAP_COLUMNS[2], self.embedding(2).T, strict=True)
+            columns |= {
+                "found_type": self.types.assignments,
+                "membership": self.types.membership,
+                "cluster": self.clusters.assignments,
+                **self.suspects,
+                "predicted_label": pd.array(self.predictions.labels, dtype="str"),
+                "label_confidence": self.predictions.confidence,
+                "not_a_call": self.reviews.not_a_call,
+            }
+        return self.calls.assign(**{name: columns[name] for name in RESULTS if name in columns})
+
+    def _record(self) -> dict[str, Any]:
+        return results.record(self._call_set, self._calls.supplied, self.settings)
+
+    def results(self, *, only_map: bool = False) -> Makers:
+        """Give, for each result file by name, a function that makes its contents."""
+
+        def settings_toml() -> bytes:
+            record = self._record() | results.run_record(self._call_set, self.reviews)
+            return self.recipe.toml(self.settings, record | {"map_hash": self._map_hash, "only_map": only_map})
+
+        makers = {
+            folders.SETTINGS: settings_toml,
+            "calls.csv": lambda: files.csv_bytes(self.table(only_map=only_map)),
+            "skipped.csv": lambda: files.csv_bytes(self.skipped),
+        }
+        if not only_map:
+            makers["scores.json"] = lambda: json.dumps(self.scores, indent=2, allow_nan=False).encode()
+        return makers
+
+    def save(self, *, only_map: bool = False, also: Makers | None = None) -> None:
+        """Write settings.toml, calls.csv, skipped.csv and scores.json. The old files stay until all are whole.
+
+        Parameters
+        ----------
+        only_map : bool
+            Stop after the 3D map, and write no scores.
+        also : dict, optional
+            Further files to save in the same step: for each name, a function that gives its bytes.
+        """
+        if self._part:
+            raise CallmapError("A subset is not saved, since it would replace the whole study. Use its .table().")
+        with results.saving(self.folder):
+            self.reviews.refresh()
+            _ = self.groups  # a mistyped group_column is refused before it is remembered
+            makers = {**self.results(only_map=only_map), **(also or {})}
+            if results.save(self.folder, makers, opened_as=self.recipe.opened_as):
+                self._root.prune(keep=self._map_cache)
+
+    def project(
+        self, source: "str | Path | Study", *, audio: str | Path | None = None, **settings: Any
+    ) -> projection.Projection:
+        """Place new calls on the maps, which do not move, and classify them by their nearest labelled calls.
+
+        Parameters
+        ----------
+        source : str, Path or Study
+            As for `Study`, or a `subset` that holds the new calls.
+        audio : str or Path, optional
+            Their recordings, if not beside the source.
+        **settings
+            How to read the source; `k` and `min_confidence` for the vote; the new calls' `features_file`.
+
+        Returns
+        -------
+        Projection
+        """
+        changes = recipes.with_absolute_paths(settings, self._root.folder)
+        if self._call_set.confidence_filtered:  # that setting chose the study's rows, and is not meant for the vote
+            changes.setdefault("min_confidence", 0.0)
+        if isinstance(source, Study):
+            changes.setdefault("features_file", source.settings.features_file)
+            chosen = projection.settings_for_new_calls(self.settings, changes)
+            rows, supplied = source._call_set.covering(chosen.fmax_hz or 0), source._calls.supplied
+        else:
+            chosen = projection.settings_for_new_calls(self.settings, changes)
+            rows = projection.read_new_calls(source, audio, chosen)
+            supplied = inputs.supplied_features(rows, chosen)
+        new = replace(inputs.calls_under(rows, chosen, Store()), supplied=supplied)
+        maps = {dimensions: self.embedding(dimensions) for dimensions in MAP_COLUMNS}
+        reference = projection.Reference(self._calls, self.space, self.calls["id"].to_numpy(), self._human_labels, maps)
+        return projection.project(reference, rows, new)
+
+    # Reviewing
+
+    @cached_property
+    def reviews(self) -> Reviews:
+        """The decisions in reviews.csv. `reviews.refresh()` takes in those made in another window."""
+        folder = self._root.folder / "no decisions" if self._has_stand_ins else self.folder
+        return Reviews(folder / folders.REVIEWS, self._call_set, self.settings)
+
+    @property
+    def _has_stand_ins(self) -> bool:
+        return bool(self._part and self._part.relabelled)
+
+    def _note_unsaved(self) -> None:
+        if len(self._measured.calls):  # reading the source first refuses one that is not worth noting
+            self.recipe.note_unsaved()
+
+    def review(self, calls: Iterable[int], label: str | None = None, **options: Any) -> str:
+        """Give calls a label. The decision is on disk when this returns.
+
+        Parameters
+        ----------
+        calls : sequence of int
+            Rows of `calls`.
+        label : str, optional
+            Without one, each call keeps its own.
+        **options
+            `unsure=True`, `not_a_call=True`, `how` or `reviewer`; see `Reviews.decide`.
+
+        Returns
+        -------
+        str
+            An id for `undo`.
+        """
+        if self._has_stand_ins:
+            raise CallmapError("This subset has stand-in labels, so it takes no decisions. Review the whole study.")
+        if not isinstance(label, str | None):
+            raise CallmapError(f"The label {label!r} is not text. Give one label, in quotes, for all these calls.")
+        rows = self._rows(calls)
+        self._note_unsaved()
+        return self.reviews.decide(rows, label, **options)
+
+    def undo(self, action: str, *, reviewer: str = "") -> None:
+        """Take back a decision by its id. That is one more row in reviews.csv; nothing is erased."""
+        self.reviews.undo(action, reviewer=reviewer)

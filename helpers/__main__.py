@@ -1,6 +1,0 @@
-"""`python -m helpers` is the `callmap` command."""
-
-from helpers.presentation.cli import main
-
-if __name__ == "__main__":
-    raise SystemExit(main())

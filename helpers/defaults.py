@@ -1,0 +1,210 @@
+"""Choosing the window, hop and frequency band from the audio. docs/method.md gives the rules in words."""
+
+from collections.abc import Iterable
+from itertools import chain, islice
+
+import numpy as np
+import pandas as pd
+import scipy.fft
+
+from callmap.settings import Settings
+from helpers.errors import CallmapError
+from helpers.foreground import separate
+from helpers.spectrograms import count_empty_bands, frame_samples
+
+SAMPLE_CALLS = 400
+TRIMMED_CALLS = 150
+STRAY_SHARE = 0.1
+MAX_CALL_FRAMES = 500_000
+MAX_STUDY_VALUES = 10**10
+
+_STEPS_PER_OCTAVE = 12
+_EDGES_HZ = 2 ** np.arange(0, 26, 1 / _STEPS_PER_OCTAVE)
+_CENTRES_HZ = np.sqrt(_EDGES_HZ[1:] * _EDGES_HZ[:-1])
+_WIND_HZ = 150
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.2g}")
+
+
+def _density(samples: np.ndarray, rate: float) -> np.ndarray:
+    """Give a call's share of power per hertz at `_CENTRES_HZ`, smoothed over a quarter octave; NaN out of reach."""
+    # The taper keeps loud rumble from leaking upwards; it is flat in the middle because many calls peak early.
+    taper = np.sin(np.pi / 2 * np.minimum(1, 4 - 4 * np.abs(np.linspace(-1, 1, len(samples) + 2)[1:-1]))) ** 2
+    size = scipy.fft.next_fast_len(len(samples), real=True)
+    power = np.abs(scipy.fft.rfft((samples - samples.mean()) * taper, size)) ** 2
+    below = np.interp(_EDGES_HZ, (np.arange(len(power)) + 0.5) * rate / size, np.cumsum(power) / (power.sum() or 1))
+    density = np.convolve(np.diff(below) / np.diff(_EDGES_HZ), np.ones(3) / 3, "same")
+    return np.where(rate / 2 >= _CENTRES_HZ * 1.1, np.maximum(density, 1e-20), np.nan)
+
+
+def _rumble_top_hz(densities: np.ndarray, duration_s: float) -> float:
+    """Find the first dip between a low hump, which is taken for wind, and sound further up. 0 if there is none."""
+    level = 10 * np.log10(np.nan_to_num(densities).mean(axis=0) + 1e-20)
+    # Short calls cannot be as low as long ones, so wind is looked for further up.
+    reach_hz = max(2 * _WIND_HZ, 40 / duration_s)
+    hump = int(np.argmax(level[_CENTRES_HZ <= _WIND_HZ]))
+    rise = level[hump:] - np.minimum.accumulate(level[hump:])
+    above = np.flatnonzero((rise > 3) & (_CENTRES_HZ[hump:] > _WIND_HZ))
+    return min(_CENTRES_HZ[hump + np.argmin(level[hump : hump + above[0]])], reach_hz) if len(above) else 0.0
+
+
+def call_bands(calls: Iterable[tuple[np.ndarray, float]], duration_s: float) -> np.ndarray:
+    """Find where each call's sound lies, giving (calls, 3): its lowest, loudest and highest frequency in Hz.
+
+    That is where it comes within 25 dB of its peak and stands clear of its noise floor, rumble aside.
+    """
+    densities = np.array([_density(*call) for call in calls])
+    densities[:, max(_rumble_top_hz(densities, duration_s), 2 / duration_s) > _CENTRES_HZ] = np.nan
+    bands = []
+    for density in densities:
+        known = np.isfinite(density)
+        if known.any():
+            hz, level = _CENTRES_HZ[known], 10 * np.log10(density[known])
+            floor = np.quantile(level, 0.25, weights=hz, method="inverted_cdf")
+            sound = hz[level >= max(level.max() - 25, min(floor + 8, level.max() - 6))]
+            bands.append((sound[0], hz[level.argmax()], sound[-1]))
+    return np.array(bands).reshape(-1, 3)
+
+
+def _ceiling_hz(calls: pd.DataFrame, wanted_hz: float, peak_hz: float) -> float:
+    """Give the highest frequency that all recordings hold, leaving out strays that would cut the others' calls."""
+    for rate in np.unique(calls["sample_rate_hz"]):
+        low = calls[calls["sample_rate_hz"] <= rate]
+        share = len(low) / len(calls)
+        stray = share <= STRAY_SHARE or (share < 0.5 and (low["filename"].nunique() == 1 or rate / 2 < peak_hz))
+        if not stray or rate / 2 >= 0.9 * wanted_hz:
+            break
+    return float(rate / 2)
+
+
+def _band(settings: Settings, calls: pd.DataFrame, bands: np.ndarray, boxes_hz: np.ndarray) -> tuple[float, float]:
+    if settings.preset == "paper" or not len(bands):
+        return settings.fmin_hz or 0.0, settings.fmax_hz or float(calls["sample_rate_hz"].min() / 2)
+    # Wide percentiles, so that a rare call type keeps its place.
+    low, high = np.percentile(bands[:, 0], 2), np.percentile(bands[:, 2], 98)
+    boxes = boxes_hz[(boxes_hz[:, 1] >= boxes_hz[:, 0]) & (boxes_hz[:, 1] > 0)]
+    if len(boxes) >= 0.9 * len(calls):
+        # Boxes drawn to the edge of the screen say nothing, so they only ever narrow the band from there.
+        drawn_low, drawn_high = np.percentile(boxes[:, 0], 2), np.percentile(boxes[:, 1], 98)
+        low = drawn_low or min(low, drawn_high / 4)
+        high = drawn_high if drawn_high < 0.49 * calls["sample_rate_hz"].max() else max(high, 2 * low)
+    if len(boxes):
+        # Only what is inside its box counts for a call, so the band must reach at least to the middle of an odd one.
+        middles = boxes.mean(axis=1)
+        low = middles[boxes[:, 1] < 1.2 * low].min(initial=low)
+        high = middles[boxes[:, 0] > high / 1.2].max(initial=high)
+    wanted = _rounded(1.1 * high)
+    top = settings.fmax_hz or min(wanted, _ceiling_hz(calls, wanted, float(np.median(bands[:, 1]))))
+    return (_rounded(min(0.9 * low, top / 2)) if settings.fmin_hz is None else settings.fmin_hz), top
+
+
+def _natural_window_s(duration_s: float) -> float:
+    """Give a window near the paper's choice for calls of this length. Calls over 140 ms get more frames as well."""
+    return min(duration_s / 5.5, 0.025 * (duration_s / 0.14) ** 0.5)
+
+
+def _trimmed_s(
+    sample: list[tuple[np.ndarray, float]], boxes_hz: np.ndarray, settings: Settings, duration_s: float
+) -> float:
+    """Find the median length of the calls without their margins, starting from that of the clips.
+
+    Trimming needs a window, which in turn depends on the length, so the two are refined together.
+    """
+    shortest_s = 32 / min(rate for _, rate in sample)
+    for _ in range(6):
+        window_s = max(_natural_window_s(duration_s), shortest_s)
+        rough = {"window_s": window_s, "hop_s": window_s / 3, "n_bands": 20, "bandpass_hz": None}
+        trial = settings.model_copy(update=rough)
+        lengths_s = []
+        for (samples, rate), box_hz in zip(sample, boxes_hz, strict=False):
+            frames = separate(samples, rate, trial, box_hz=box_hz).weights.sum()
+            lengths_s.append(frames * frame_samples(rate, trial)[1] / rate)
+        previous_s, duration_s = duration_s, float(np.median(lengths_s))
+        if duration_s > 0.8 * previous_s:
+            break
+    return duration_s
+
+
+def resolve(
+    settings: Settings,
+    calls: pd.DataFrame,
+    sample: Iterable[tuple[np.ndarray, float]],
+    *,
+    boxes_hz: np.ndarray | None = None,
+) -> Settings:
+    """Fill in the spectrogram settings that are `None`, and check that the result is possible.
+
+    Parameters
+    ----------
+    calls : DataFrame
+        Has `filename`, `duration_s` and `sample_rate_hz`.
+    sample : iterable of (samples, rate)
+        The first few hundred of `calls`. It is read only if the band or the window is needed.
+    boxes_hz : (calls, 2) array, optional
+        Each call's drawn bounds, as in `Clips.boxes_hz`.
+    """
+    boxes_hz = np.full((len(calls), 2), np.nan) if boxes_hz is None else boxes_hz
+    duration_s = float(calls["duration_s"].median())
+    needed = settings.preset != "paper" and None in (settings.fmin_hz, settings.fmax_hz)
+    sample = iter(sample)
+    first = [] if settings.window_s else list(islice(sample, TRIMMED_CALLS))
+    bands = call_bands(chain(first, sample), duration_s) if needed else np.empty((0, 3))
+    low, high = _band(settings, calls, bands, boxes_hz)
+    calls = calls[calls["sample_rate_hz"] >= 2 * high] if low < high else calls
+    if calls.empty:
+        raise CallmapError(f"fmax_hz={high:g} is above half the sample rate of every recording. Lower it.")
+    if low >= high:
+        raise CallmapError(f"fmin_hz={low:g} is not below fmax_hz={high:g}. Lower the first or raise the second.")
+    rates = np.unique(calls["sample_rate_hz"]).tolist()
+
+    if first:
+        banded = settings.model_copy(update={"fmin_hz": low, "fmax_hz": high})
+        duration_s = _trimmed_s(first, boxes_hz, banded, duration_s)
+    window_s = settings.window_s or _rounded(max(_natural_window_s(duration_s), 32 / rates[0], settings.hop_s or 0))
+    hop_s = settings.hop_s or _rounded(max(window_s / 6, 2.1 / rates[0]))
+    chosen = {"fmin_hz": low, "fmax_hz": high, "window_s": window_s, "hop_s": hop_s, "n_bands": settings.n_bands or 40}
+    resolved = settings.model_copy(update=chosen)
+    _check(resolved, calls, rates[0])
+
+    while settings.preset != "paper" and any(count_empty_bands(rate, resolved) for rate in rates):
+        if not settings.window_s and (settings.n_bands or window_s < duration_s / 4) and window_s < 10:
+            chosen["window_s"] = window_s = _rounded(window_s * 1.2)
+        elif not settings.n_bands and chosen["n_bands"] > 2:
+            chosen["n_bands"] -= 1
+        else:
+            boxed = np.isfinite(boxes_hz).any() and high < 300
+            raise CallmapError(
+                f"window_s={window_s:g} cannot resolve n_bands={chosen['n_bands']} between {low:g} and {high:g} Hz: "
+                "some bands would be empty. Use a longer window, fewer bands or a wider range."
+                + (" If the table's frequency bounds are in kHz, end their headers in (kHz)." if boxed else "")
+            )
+        resolved = settings.model_copy(update=chosen)
+    return resolved
+
+
+def _check(settings: Settings, calls: pd.DataFrame, rate: float) -> None:
+    assert settings.window_s and settings.hop_s and settings.n_bands and settings.fmax_hz
+    window, hop = frame_samples(rate, settings)
+    frames = calls["duration_s"] / settings.hop_s
+    if window < 4 or hop < 1:
+        name, least = ("window_s", 4) if window < 4 else ("hop_s", 1)
+        raise CallmapError(
+            f"{name}={getattr(settings, name):g} is too short at {rate:g} Hz. Make it over {least / rate:.2g} seconds."
+        )
+    for name, value in (("window_s", settings.window_s), ("hop_s", settings.hop_s)):
+        if value > max(2 * calls["duration_s"].max(), 0.1):
+            raise CallmapError(f"{name}={value:g} is far longer than any call. It is in seconds: 30 ms is 0.03.")
+    if frames.max() > MAX_CALL_FRAMES or frames.sum() * settings.n_bands > MAX_STUDY_VALUES:
+        raise CallmapError(
+            f"hop_s={settings.hop_s:g} gives {frames.sum():,.0f} frames, {frames.max():,.0f} of them in one call. The "
+            f"limits are {MAX_STUDY_VALUES // settings.n_bands:,} and {MAX_CALL_FRAMES:,}. Use a longer hop."
+        )
+    if settings.bandpass_hz and not settings.bandpass_hz[0] < min(settings.bandpass_hz[1], settings.fmax_hz):
+        raise CallmapError(
+            f"bandpass_hz={list(settings.bandpass_hz)} passes nothing below fmax_hz={settings.fmax_hz:g}. "
+            "Give the low edge first, as in bandpass_hz=300,3000."
+        )
+    if settings.clip and not settings.zscore:
+        raise CallmapError("clip=true cuts z-scores to [0, 3], so it needs zscore=true.")

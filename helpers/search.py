@@ -1,0 +1,216 @@
+"""Three ways to shortlist a call's neighbours: every pair, a tree for maps, and an index for large studies.
+
+Each returns (len(rows), count) indices of calls in `allowed` from other `groups`, with -1 where there are too few.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from helpers import kernels
+from helpers.parallel import progress_bar, run_tasks
+
+Tile = Callable[[np.ndarray, np.ndarray], np.ndarray]
+Found = tuple[np.ndarray, np.ndarray]  # indices and costs, both (rows, count)
+
+BLOCK_CALLS = 512
+BLOCK_FRAMES = 2**16
+MOST_TASKS = 16
+SKETCH_DIMENSIONS = 128
+CELL_CALLS = 320  # cells stop growing at this size, so that a search takes as long in any larger study
+PROBES = 26
+ROWS_PER_TASK = 4096
+TITLE = "Finding neighbours"
+
+
+def length_sorted_blocks(calls: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
+    """Split the positions in `calls` into blocks of like length, so that padding within a block wastes little."""
+    order = np.argsort(lengths[calls], kind="stable")
+    frames = lengths[calls][order]
+    blocks, start = [], 0
+    while start < len(order):
+        alike = np.searchsorted(frames, frames[start] * 1.2 + 1, side="right") - start
+        size = min(alike, BLOCK_CALLS, max(1, BLOCK_FRAMES // frames[start]))
+        blocks.append(order[start : start + size])
+        start += size
+    return blocks
+
+
+def _merged(first: Found, second: Found, count: int) -> Found:
+    indices, costs = np.hstack([first[0], second[0]]), np.hstack([first[1], second[1]])
+    order = np.argsort(costs, axis=1, kind="stable")[:, :count]
+    return np.take_along_axis(indices, order, 1), np.take_along_axis(costs, order, 1)
+
+
+def _scan(
+    tile: Tile, pairs: list[tuple[np.ndarray, np.ndarray, bool]], groups: np.ndarray, rows: np.ndarray, count: int
+) -> Found:
+    indices, costs = np.full((len(groups), count), -1), np.full((len(groups), count), np.inf)
+    for first, second, mirror in pairs:
+        kernels.keep_nearest(indices, costs, tile(first, second), first, second, groups, mirror)
+    return indices[rows], costs[rows]
+
+
+def exhaustive(
+    tile: Tile, lengths: np.ndarray, rows: np.ndarray, allowed: np.ndarray, groups: np.ndarray, count: int
+) -> np.ndarray:
+    """Compare every pair, a tile at a time. Calls that are both asked about and allowed are compared once."""
+    both, asked, offered = (
+        [calls[block] for block in length_sorted_blocks(calls, lengths)]
+        for calls in (np.intersect1d(rows, allowed), np.setdiff1d(rows, allowed), np.setdiff1d(allowed, rows))
+    )
+    pairs = [(first, second, second is not first) for i, first in enumerate(both) for second in both[i:]]
+    pairs += [(first, second, False) for first in both for second in offered]
+    pairs += [(first, second, False) for first in asked for second in both + offered]
+    n_tasks = int(np.clip(len(rows) * len(allowed) // 5_000_000, 2, MOST_TASKS))
+    tasks = [(tile, pairs[i::n_tasks], groups, rows, count) for i in range(n_tasks)]
+
+    nearest = np.empty((len(rows), 0), int), np.empty((len(rows), 0))
+    for more in run_tasks(_scan, tasks, title=TITLE):
+        nearest = _merged(nearest, more, count)
+    return nearest[0]
+
+
+def without_own_group(found: np.ndarray, rows: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    """Keep, in order, the first `count` of each row of `found` that come from another group."""
+    found = np.where((found < 0) | (groups[found] == groups[rows, None]), -1, found)
+    return np.take_along_axis(found, np.argsort(found < 0, axis=1, kind="stable")[:, :count], 1)
+
+
+def _ask_tree(points: np.ndarray, power: int, rows: np.ndarray, allowed: np.ndarray, count: int) -> Found:
+    from scipy.spatial import KDTree
+
+    distances, found = KDTree(points[allowed]).query(points[rows], range(1, count + 1), p=power, workers=-1)
+    return np.append(allowed, -1)[found], distances
+
+
+def _beyond_own_group(
+    points: np.ndarray, power: int, rows: np.ndarray, allowed: np.ndarray, groups: np.ndarray, count: int
+) -> Found:
+    """Halve the rows' groups again and again, so that each half can ask a tree that holds none of its own calls."""
+    asking = np.unique(groups[rows])
+    inside = np.isin(groups[allowed], asking)
+    found, distances = _ask_tree(points, power, rows, allowed[~inside], count)
+    for half in np.array_split(asking, 2) if len(asking) > 1 else ():
+        part = np.isin(groups[rows], half)
+        more = _beyond_own_group(points, power, rows[part], allowed[inside], groups, count)
+        found[part], distances[part] = _merged((found[part], distances[part]), more, count)
+    return found, distances
+
+
+def by_tree(
+    points: np.ndarray, power: int, rows: np.ndarray, allowed: np.ndarray, groups: np.ndarray, count: int
+) -> np.ndarray:
+    """Ask a k-d tree, which is exact and quick in a few dimensions."""
+    reach = count + min(np.bincount(groups).max(), 64)
+    found = without_own_group(_ask_tree(points, power, rows, allowed, reach)[0], rows, groups, count)
+    deep = found[:, -1] < 0  # inside their own group
+    if deep.any() and len(allowed) > reach:
+        found[deep] = _beyond_own_group(points, power, rows[deep], allowed, groups, count)[0]
+    return found
+
+
+def _sketches(vectors: Callable[[np.ndarray], np.ndarray], n_calls: int) -> np.ndarray:
+    """Give each call's first principal components and, last, the size of what they miss."""
+    from sklearn.decomposition import PCA
+
+    sample = vectors(np.sort(np.random.default_rng(0).permutation(n_calls)[:4000]))
+    pca = PCA(min(SKETCH_DIMENSIONS, *sample.shape), svd_solver="randomized", random_state=0).fit(sample)
+
+    def sketch(rows: np.ndarray) -> np.ndarray:
+        centred = vectors(rows) - pca.mean_
+        kept = centred @ pca.components_.T
+        # What the components miss is mostly noise, which adds its own size to every distance.
+        missed = np.sqrt(np.maximum((centred**2).sum(axis=1) - (kept**2).sum(axis=1), 0))
+        return np.column_stack([kept, missed]).astype(np.float32)
+
+    return np.vstack([sketch(rows) for rows in np.array_split(np.arange(n_calls), n_calls // 2000 + 1)])
+
+
+def _costs(queries: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """Give squared distances, each row less a constant of its own."""
+    costs = queries @ (-2 * points.T)
+    costs += (points**2).sum(axis=1)
+    return costs
+
+
+def _nearest(queries: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    parts = np.array_split(queries, len(queries) // ROWS_PER_TASK + 1)
+    return np.concatenate([_costs(part, centres).argmin(axis=1) for part in parts])
+
+
+def _centres(points: np.ndarray, count: int) -> np.ndarray:
+    """Run k-means on a sample. scikit-learn's adds up in an order that depends on its threads, so may not repeat."""
+    sample = points[np.random.default_rng(0).permutation(len(points))[: 64 * count]]
+    centres = sample[:count].copy()
+    for _ in range(10):
+        means = pd.DataFrame(sample).groupby(_nearest(sample, centres)).mean()
+        centres[means.index] = means
+    return centres
+
+
+def _search_cells(
+    queries: np.ndarray,
+    own_groups: np.ndarray,
+    centres: np.ndarray,
+    cells: list[np.ndarray],
+    sketches: np.ndarray,
+    groups: np.ndarray,
+    count: int,
+) -> np.ndarray:
+    probes = min(PROBES, len(centres))
+    probed = np.argpartition(_costs(queries, centres), probes - 1, axis=1)[:, :probes].ravel()
+    askers = pd.Series(probed).groupby(probed).indices
+    # The kernel numbers both sides in one series, so the queries come first and the calls after them.
+    numbered, first = np.concatenate([own_groups, groups]), len(queries)
+    found, costs = np.full((first, count), -1), np.full((first, count), np.inf)
+    for cell, places in askers.items():
+        rows, members = places // probes, cells[cell]
+        tile = _costs(queries[rows], sketches[members])
+        kernels.keep_nearest(found, costs, tile, rows, members + first, numbered, False)
+    return np.maximum(found - first, -1)
+
+
+class SketchIndex:
+    """Calls sorted into cells, by the first principal components of vectors too long to hold in memory together.
+
+    `vectors(rows)` gives (len(rows), dimensions) float32.
+    """
+
+    def __init__(self, vectors: Callable[[np.ndarray], np.ndarray], n_calls: int) -> None:
+        with threadpool_limits(1, user_api="blas"):  # it rounds differently on more threads
+            self.sketches = _sketches(vectors, n_calls)
+            self.centres = _centres(self.sketches, max(int(np.sqrt(n_calls)), n_calls // CELL_CALLS))
+            self.cell_of = _nearest(self.sketches, self.centres)
+
+    def shortlist(self, rows: np.ndarray, allowed: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+        """Search the cells near each call, passing over the calls that it may not have."""
+        # A group that could fill half of the cells around its calls is taken out of them first.
+        sizes = np.bincount(groups[allowed], minlength=groups.max() + 1)
+        large = (sizes > PROBES / 2 * len(allowed) / len(self.centres)) & (sizes < len(allowed))
+        if not large.any():
+            return self._probe(rows, allowed, groups, count, title=TITLE)
+        left_out = np.where(large[groups[rows]], groups[rows], -1)
+        found = np.empty((len(rows), count), int)
+        for group in progress_bar(np.unique(left_out), TITLE):
+            part = left_out == group
+            found[part] = self._probe(rows[part], allowed[groups[allowed] != group], groups, count, title="")
+        return found
+
+    def _probe(self, rows: np.ndarray, allowed: np.ndarray, groups: np.ndarray, count: int, title: str) -> np.ndarray:
+        # Cells with no allowed call are left out, so that a search among few calls still finds enough.
+        members = pd.Series(allowed).groupby(self.cell_of[allowed]).indices
+        centres, cells = self.centres[list(members)], [allowed[places] for places in members.values()]
+        # Calls of one cell ask about much the same cells, which makes for large matrix products.
+        order = np.argsort(self.cell_of[rows], kind="stable")
+        queries = self.sketches[rows[order]]
+        queries[:, -1] = 0
+        parts = (slice(start, start + ROWS_PER_TASK) for start in range(0, len(rows), ROWS_PER_TASK))
+        shared = (centres, cells, self.sketches, groups, count)
+        tasks = [(queries[part], groups[rows[order[part]]], *shared) for part in parts]
+        found = np.empty((len(rows), count), int)
+        with threadpool_limits(1, user_api="blas"):
+            found[order] = np.vstack(list(run_tasks(_search_cells, tasks, title=title)))
+        return found
