@@ -13,9 +13,9 @@ import numpy as np
 from common import real_data
 
 from callmap.analysis import differences
-from callmap.analysis.shuffling import combine
 from callmap.study.comparison import compare
 from helpers import Study, evaluation, graph
+from helpers.shuffling import combine
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from simulated_callers import DESIGNS, p_of, simulate

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from callmap.analysis.shuffling import combine, shuffled_labels
 from helpers.errors import NotDefinedError
 from helpers.labels import encode as encode  # the lessons call it from here
 from helpers.labels import encode_for
+from helpers.shuffling import combine, shuffled_labels
 from helpers.spaces import Space, VectorSpace
 
 MAX_TYPES = 2_000

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from callmap.analysis.shuffling import ALPHA, largest_p, shuffled_labels, standardised
 from helpers.errors import NotDefinedError
 from helpers.evaluation import NeighbourScores
 from helpers.labels import encode_for
+from helpers.shuffling import ALPHA, largest_p, shuffled_labels, standardised
 
 MAX_NODES = 60
 # Types that never meet have a P_norm of -13.3 by convention. Unclipped, that would squash every real difference.

@@ -12,10 +12,10 @@ from simulated_callers import DESIGNS, p_of, simulate
 from callmap.analysis import differences, discriminant
 from callmap.analysis.comparison import compare_groups
 from callmap.analysis.repertoires import compare_repertoires
-from callmap.analysis.shuffling import find_design
 from callmap.presentation.cli import main
 from callmap.study.comparison import compare, file_stem
 from helpers import CallmapError, Study
+from helpers.shuffling import find_design
 from helpers.spaces import VectorSpace
 
 

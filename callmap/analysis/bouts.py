@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from callmap.analysis.shuffling import combine, excess_p
 from helpers.errors import NotDefinedError
+from helpers.shuffling import combine, excess_p
 
 TRACK = ["filename", "channel", "individual"]
 BIN_DECADES, SMOOTHING_DECADES = 0.02, 0.15

@@ -10,10 +10,10 @@ import pandas as pd
 
 from callmap.analysis import differences, discriminant
 from callmap.analysis.repertoires import Repertoires
-from callmap.analysis.shuffling import ALPHA, PERMUTATIONS, Design, combine, has_one_group
 from callmap.text import counted, quote_list
 from helpers.errors import NotDefinedError
 from helpers.labels import encode
+from helpers.shuffling import ALPHA, PERMUTATIONS, Design, combine, has_one_group
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.sparse import csr_array
 
-from callmap.analysis.shuffling import ALPHA, PERMUTATIONS, Design, combine, find_design, p_value, standardised
 from helpers.errors import NotDefinedError
+from helpers.shuffling import ALPHA, PERMUTATIONS, Design, combine, find_design, p_value, standardised
 from helpers.spaces import Space
 
 DIMENSIONS = 100

@@ -8,9 +8,9 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 from callmap.analysis.differences import centred, equal_weights, means_by, whitener
-from callmap.analysis.shuffling import combine, has_one_group
 from helpers.errors import NotDefinedError
 from helpers.labels import encode_for
+from helpers.shuffling import combine, has_one_group
 
 MAX_FOLDS = 30
 BEECHER_AXES = 20

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from callmap.analysis.shuffling import excess_p, largest_p
 from helpers.errors import NotDefinedError
 from helpers.labels import encode
+from helpers.shuffling import excess_p, largest_p
 
 START, END = "(start)", "(end)"
 FEWEST_PAIRS = 20

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from callmap.analysis.differences import PermutationTest, means_by, permutation_test
-from callmap.analysis.shuffling import PERMUTATIONS, combine, find_design, largest_p, standardised
 from helpers.errors import NotDefinedError
 from helpers.labels import encode, encode_for
+from helpers.shuffling import PERMUTATIONS, combine, find_design, largest_p, standardised
 
 MAX_TYPES = 200
 

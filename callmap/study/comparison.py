@@ -12,7 +12,6 @@ import pandas as pd
 from callmap.analysis.comparison import Comparison, compare_groups, independent_level
 from callmap.analysis.differences import plain_measures, principal_coordinates
 from callmap.analysis.repertoires import Repertoires, compare_repertoires
-from callmap.analysis.shuffling import ALPHA, PERMUTATIONS, combine
 from callmap.input.metadata import case_twins
 from callmap.study import grouping
 from callmap.study.backgrounds import backgrounds
@@ -21,6 +20,7 @@ from callmap.text import counted, quote_list
 from helpers.errors import CallmapError, NotDefinedError
 from helpers.evaluation import stratified_sample
 from helpers.labels import encode
+from helpers.shuffling import ALPHA, PERMUTATIONS, combine
 
 MAX_CALLS = 20_000
 MAX_GROUPS = 500
