@@ -39,7 +39,7 @@ for design in DESIGNS:
 
 with tempfile.TemporaryDirectory() as scratch:
     study = Study(real_data() / "zebra_finch/single_calls.csv", out=scratch)
-    points = differences.principal_coordinates(study.space)
+    points = study.coordinates
     measures = differences.plain_measures(study.spectrograms, study.calls["duration_s"].to_numpy())
     test = partial(differences.difference_test, points, measures=measures, permutations=PERMUTATIONS)
     birds = combine(study.callers)

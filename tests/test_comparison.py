@@ -13,6 +13,7 @@ from callmap.analysis import differences, discriminant
 from callmap.analysis.comparison import compare_groups
 from callmap.analysis.repertoires import compare_repertoires
 from callmap.presentation.cli import main
+from callmap.representation.coordinates import principal_coordinates
 from callmap.study.comparison import compare, file_stem
 from helpers import CallmapError, Study
 from helpers.shuffling import find_design
@@ -80,7 +81,7 @@ def test_callers_that_share_a_few_recordings_are_not_replicates():
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_principal_coordinates_keep_distances(metric):
     points = np.random.default_rng(0).normal(size=(40, 6))
-    found = differences.principal_coordinates(VectorSpace(points, metric))
+    found = principal_coordinates(VectorSpace(points, metric))
     expected = pdist(points) if metric == "euclidean" else np.sqrt(pdist(points, "cosine"))
     assert pdist(found) == pytest.approx(expected, abs=1e-3)
 

@@ -4,51 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import eigh
 from scipy.sparse import csr_array
 
-from helpers.errors import NotDefinedError
 from helpers.shuffling import ALPHA, PERMUTATIONS, Design, combine, find_design, p_value, standardised
-from helpers.spaces import Space
 
-DIMENSIONS = 100
-LANDMARKS = 1_000
 SHRINKAGE = 1.0  # added to every variance, as a multiple of their mean, so that faint directions are not blown up
 MIN_REPLICATES = 5  # fewer callers cannot show that they agree
 MAX_REPLICATES = 50  # more are pooled at random, which bounds the work
-
-
-def principal_coordinates(space: Space, rows: np.ndarray | None = None, *, seed: int = 0) -> np.ndarray:
-    """Turn any space into coordinates that keep its distances, by classical scaling. No label plays a part.
-
-    Parameters
-    ----------
-    space : Space
-    rows : (n,) int array, optional
-        The calls to place; all by default.
-    seed : int
-        Draws the at most 1,000 calls that fix the axes.
-
-    Returns
-    -------
-    (n, at most 100) array
-        The axis of greatest variance is first. For Euclidean vectors these are the principal components.
-    """
-    rows = np.arange(len(space)) if rows is None else np.asarray(rows)
-    landmarks = np.random.default_rng(seed).permutation(len(rows))[: min(LANDMARKS, space.sample_limit // 2)]
-    products = space.distances(rows, rows[landmarks])
-    if space.metric not in ("cosine", "correlation"):  # those are squared distances already
-        products **= 2
-    products -= products[landmarks].mean(axis=0)
-    products -= products.mean(axis=1, keepdims=True)
-    products /= -2
-
-    size = len(landmarks)
-    variances, axes = eigh(products[landmarks], subset_by_index=(max(size - DIMENSIONS, 0), size - 1))
-    kept = np.flatnonzero(variances > max(1e-6 * variances[-1], 0))[::-1]
-    if not len(kept):
-        raise NotDefinedError("These calls are all identical, so no groups of them can differ.")
-    return products @ (axes[:, kept] / np.sqrt(variances[kept]))
 
 
 def means_by(values: np.ndarray, codes: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from callmap.analysis.comparison import Comparison, compare_groups, independent_level
-from callmap.analysis.differences import plain_measures, principal_coordinates
+from callmap.analysis.differences import plain_measures
 from callmap.analysis.repertoires import Repertoires, compare_repertoires
 from callmap.input.metadata import case_twins
 from callmap.study import grouping
@@ -128,7 +128,9 @@ def compare(
             points, chosen.groups[rows], units, by=by, individuality=column == "individual", **options
         )
 
-    found = test(principal_coordinates(study.space, rows, seed=seed), rows, measures=measures)
+    if np.ptp(study.coordinates[rows], axis=0).max() <= 1e-4 * study.coordinates[:, 0].std():
+        raise NotDefinedError("These calls are all identical, so no groups of them can differ.")
+    found = test(study.coordinates[rows].astype(float), rows, measures=measures)
     if not found.test.can_answer and len(found.groups) > 3 and column != "individual":
         notes.append(f"If {by} is a measurement, cut it into a few bins, so that each holds several animals.")
     if levels and "callers" not in levels and column != "individual":

@@ -12,6 +12,7 @@ from callmap.input import examples
 from callmap.input.audio import Clips
 from callmap.input.sources import UnusedSettingError
 from callmap.representation.calls import Calls
+from callmap.representation.coordinates import Axes, principal_axes
 from callmap.representation.store import Arrays, digest
 from callmap.settings import MIN_CALLS, MapSettings, Settings
 from callmap.study import folder as folders
@@ -186,6 +187,23 @@ class Pipeline:
     def space(self) -> Space:
         """The original space: the calls under the study's `distance`."""
         return represent(self._calls)
+
+    @cached_property
+    def _axes(self) -> Axes:
+        order = self._calls.order
+        return Axes(**self._space_cache.arrays("axes", order, lambda: vars(principal_axes(self.space, order))))
+
+    @cached_property
+    def coordinates(self) -> np.ndarray:
+        """The principal coordinates of the original space, as (calls, at most 100) float32."""
+
+        def compute() -> Arrays:
+            order = self._calls.order  # so that not even the rounding depends on the order of the source
+            return {"points": self._axes.place(self.space, order)[np.argsort(order)]}
+
+        points = self._space_cache.arrays("coordinates", self._calls.order, compute)["points"]
+        points.flags.writeable = False
+        return points
 
     def embedding(self, n_components: int = 3, *, seed: int | None = None) -> np.ndarray:
         """Give the UMAP map.
