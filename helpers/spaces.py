@@ -10,6 +10,7 @@ import scipy.fft
 
 from callmap.representation.store import Arrays, Store
 from helpers import kernels, search
+from helpers.errors import CallmapError
 from helpers.parallel import run_tasks
 from helpers.ragged import Ragged
 from helpers.transforms import for_metric, stretch
@@ -23,6 +24,7 @@ METRICS = {
 USUAL_K = 15  # smaller requests are cut from a search of this size, so that they share one cached result
 SPARE = 5  # matrix products round differently in different company, so a few extra calls are measured pair by pair
 CHUNK = 8192
+WIDE = 1024
 FOURIER_FRAMES = 2048  # transformed at once; more would outgrow the processor's cache
 
 
@@ -81,9 +83,19 @@ class Space:
         vars(space).update(self._options(), calls=calls)
         return space
 
+    def _numbers(self, rows: Any) -> np.ndarray:
+        """Give the row numbers that `rows` means, whether it lists them or is a mask. `None` means all."""
+        everyone = np.arange(len(self))
+        if rows is None:
+            return everyone
+        try:
+            return everyone[np.asarray(rows)] if len(rows) else everyone[:0]
+        except IndexError as error:
+            raise CallmapError(f"Give row numbers, or True or False for all {len(self):,} calls ({error}).") from None
+
     def subset(self, rows: Any) -> Self:
         """Copy the calls at `rows` into a space of their own, in memory, where they are numbered from 0."""
-        part = self._holding(Ragged.of(self.calls[row] for row in rows))
+        part = self._holding(Ragged.of(self.calls[row] for row in self._numbers(rows)))
         part.choose_search("auto")
         return part
 
@@ -106,7 +118,7 @@ class Space:
         -------
         (len(rows), len(columns)) array
         """
-        rows, columns = np.asarray(rows, dtype=int), np.asarray(columns, dtype=int)
+        rows, columns = self._numbers(rows), self._numbers(columns)
         blocks = [search.length_sorted_blocks(calls, self.calls.lengths) for calls in (rows, columns)]
         places = [(first, second) for first in blocks[0] for second in blocks[1]]
         result = np.empty((len(rows), len(columns)))
@@ -121,15 +133,16 @@ class Space:
 
         Parameters
         ----------
-        rows : indices of the calls to ask about; all by default.
-        among : (calls,) booleans marking the calls that may be neighbours.
+        rows : the calls to ask about, as row numbers or (calls,) booleans; all by default.
+        among : the calls that may be neighbours, likewise.
         groups : (calls,) values, such as callers; a neighbour never has the call's own value.
         """
-        everyone = np.arange(len(self))
-        asked = everyone if rows is None else everyone[np.asarray(rows)]
-        allowed = everyone if among is None else np.flatnonzero(among)
-        codes = everyone if groups is None else pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]
-        request = (asked, allowed, codes, max(k, USUAL_K))
+        if among is not None and len(among) == len(self) > 2 and np.isin(among, (0, 1)).all():
+            among = np.asarray(among, bool)  # a 0 or 1 for every call is a mask too
+        codes = np.arange(len(self)) if groups is None else pd.factorize(np.asarray(groups), use_na_sentinel=False)[0]
+        if len(codes) != len(self):
+            raise CallmapError(f"There are {len(codes):,} groups for {len(self):,} calls. Give one for each call.")
+        request = (self._numbers(rows), np.unique(self._numbers(among)), codes, max(k, USUAL_K))
         found = self.store.arrays("neighbours", request, lambda: self._search(*request))
         return Neighbours(found["indices"][:, :k], found["distances"][:, :k])
 
@@ -271,7 +284,7 @@ class VectorSpace(Space):
     sample_limit = 8000
 
     def __init__(self, matrix: Any, metric: str = "euclidean", *, approximate: bool = False) -> None:
-        points = np.asarray(matrix, dtype=float).reshape(len(matrix), -1)
+        points = _finite_rows(matrix)
         if METRICS[metric] == kernels.COSINE:
             points = np.array([for_metric(point, metric) for point in points])
         super().__init__(Ragged(points, np.arange(len(points) + 1)), metric=metric, approximate=approximate)
@@ -280,3 +293,39 @@ class VectorSpace(Space):
         if self.calls.values.shape[1] > 12:
             return super()._quick_shortlist(rows, allowed, groups, k)
         return search.by_tree(self.calls.values, 1 if self.metric == "manhattan" else 2, rows, allowed, groups, k)
+
+
+def _finite_rows(matrix: Any) -> np.ndarray:
+    try:
+        points = matrix.to_numpy(float, na_value=np.nan) if isinstance(matrix, pd.DataFrame) else np.asarray(matrix)
+        points = points.reshape(len(points), -1)
+        # Padded spectrograms are too wide to double.
+        points = points if points.dtype == np.float32 and points.shape[1] > WIDE else points.astype(float)
+    except (TypeError, ValueError) as error:
+        raise CallmapError(
+            f"Give a (calls, features) array of numbers, as `distances.padded` makes from spectrograms ({error})."
+        ) from None
+    bad = np.flatnonzero(~np.isfinite(points).all(axis=1))
+    if len(bad):
+        listed = ", ".join(map(str, bad[:10])) + (f" and {len(bad) - 10:,} more" if len(bad) > 10 else "")
+        raise CallmapError(
+            f"The features have NaN or infinite values in {'rows' if len(bad) > 1 else 'row'} {listed} "
+            "(counted from 0). Fill those in, or leave those calls out."
+        )
+    return points
+
+
+def as_space(calls: Any) -> Space:
+    """Give a `Space` as it is, and make one of an array, compared by Euclidean distance.
+
+    Parameters
+    ----------
+    calls : Space, or (calls, features) array or DataFrame
+        NaN and infinite values are refused.
+
+    Examples
+    --------
+    >>> as_space([[0, 0], [3, 4]]).distances([0], [1])
+    array([[5.]])
+    """
+    return calls if isinstance(calls, Space) else VectorSpace(calls)

@@ -3,14 +3,15 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 
 from callmap.settings import Settings
-from helpers import search
+from helpers import CallmapError, search
 from helpers.distances import prepare, space_of
 from helpers.ragged import Ragged
-from helpers.spaces import VectorSpace
+from helpers.spaces import VectorSpace, as_space
 
 METRICS = ["euclidean", "cosine", "correlation", "manhattan"]
 BANDS = 6
@@ -174,3 +175,28 @@ def test_a_mapped_file_travels_to_workers_by_name(tmp_path):
     sent = pickle.dumps(Ragged.mapped(tmp_path / "values.npy", calls.starts))
     assert len(sent) < calls.values.nbytes / 10
     np.testing.assert_array_equal(pickle.loads(sent)[-1], calls[499])
+
+
+def test_row_numbers_and_masks_mean_the_same():
+    space = as_space(np.random.default_rng(0).random((30, 20)))
+    chosen = [29, 0, 7, 12, 7]
+    mask = np.isin(np.arange(30), chosen)
+    expected = space.neighbours(3, among=mask).indices
+    assert set(expected.ravel()) == set(chosen)
+    for among in (chosen, pd.Series(mask), mask.astype(int)):
+        np.testing.assert_array_equal(space.neighbours(3, among=among).indices, expected)
+    np.testing.assert_array_equal(space.distances(mask, [1]), space.distances([0, 7, 12, 29], [1]))
+    assert len(space.subset(mask)) == 4
+    for wrong in ([30], mask[:-1], [0.5]):
+        with pytest.raises(CallmapError, match="row numbers"):
+            space.neighbours(3, among=wrong)
+
+
+def test_what_is_no_matrix_of_finite_numbers_is_refused():
+    table = pd.DataFrame({"a": np.arange(6.0), "b": pd.array([1, 2, 3, 4, None, 6], "Int64")})
+    table.loc[1, "a"] = np.inf
+    with pytest.raises(CallmapError, match="rows 1, 4 "):
+        as_space(table)
+    for wrong in (table.assign(name="x"), [np.ones((3, 4)), np.ones((5, 4))]):
+        with pytest.raises(CallmapError, match="array of numbers"):
+            as_space(wrong)
