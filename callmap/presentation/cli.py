@@ -1,21 +1,46 @@
-"""The `callmap` command: it finds its subcommands in `commands`, and words each failure for a terminal."""
+"""The `callmap` command: its subcommands, and each failure worded for a terminal."""
 
 import atexit
 import gc
-import importlib
 import io
 import logging
-import pkgutil
 import sys
 from collections.abc import Sequence
 
 import typer
 
 from callmap import errors
-from callmap.presentation import commands
+from callmap.presentation.commands import (
+    compare,
+    decisions,
+    export,
+    figures,
+    label,
+    project,
+    run,
+    segment,
+    sequences,
+    serve,
+)
 from helpers.errors import CallmapError
 from helpers.log import log
 
+COMMANDS = (
+    serve.lessons,
+    serve.new,
+    segment.segment,
+    run.run,
+    serve.explore,
+    serve.review,
+    label.label,
+    decisions.decisions,
+    project.project,
+    compare.compare,
+    sequences.sequences,
+    run.shapes,
+    figures.figures,
+    export.export,
+)
 CURES: dict[type, str] = {
     errors.AudioNotFoundError: "Give their folder with --audio FOLDER.",
     errors.AudioOptionError: "Correct --audio, or leave it out.",
@@ -45,8 +70,8 @@ def _app() -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
     )
-    for module in pkgutil.iter_modules(commands.__path__):
-        app.command()(getattr(importlib.import_module(f"{commands.__name__}.{module.name}"), module.name))
+    for command in COMMANDS:
+        app.command()(command)
     return app
 
 

@@ -26,7 +26,7 @@ MODEL = "model"
 
 
 class CallChangedError(CallmapError):
-    """A call no longer has the label that the reviewer saw. Facts: `calls`, their rows, and `labels`, as now."""
+    """A call is no longer as the reviewer saw it. Facts: `calls`, their rows, and `labels`, as now."""
 
     cure = "Look at it again, then decide."
 
@@ -46,6 +46,11 @@ class Reviews:
         A person's latest decision: "keep", "relabel", "unsure", "not_a_call", or "" for none.
     not_a_call : (calls,) bool
         Marked as junk. These have no label.
+    earlier : (calls,) text
+        What a new decision would replace: one of `decisions`, "blind" for a blind answer, "source" for the source's
+        label, or "" where there is nothing or only a model's label.
+    stamps : (calls,) text
+        The id of the latest action in force on each call, or "". `decide` takes them, to notice another window's.
     revision : int
         Rises whenever any of those may have changed.
     """
@@ -127,7 +132,7 @@ class Reviews:
         usable = self._counts & rows["usable"].to_numpy(bool)
         in_force = rows if usable.all() else rows[usable]
         self._applied = self._shown(in_force)
-        in_force = in_force[["call", "meant", "decision", "by_model", "when", "old_label"]]
+        in_force = in_force[["call", "meant", "decision", "by_model", "when", "old_label", "how", "action"]]
         people, models = in_force[~in_force["by_model"]], in_force[in_force["by_model"]]
         labelling = self._latest(people[people["decision"] != "unsure"])
         models = self._latest(models[~models["call"].isin(people["call"])])
@@ -143,6 +148,10 @@ class Reviews:
         self.decisions = np.full(len(self.labels), "", dtype=object)
         latest = self._latest(people)
         self.decisions[latest["call"]] = latest["decision"]
+        self.earlier = np.where(self.labelled_by == "source", "source", "").astype(object)
+        self.earlier[latest["call"]] = latest["decision"].mask(latest["how"] == "blind", "blind")
+        self.stamps = np.full(len(self.labels), "", dtype=object)
+        self.stamps[in_force["call"]] = in_force["action"]
 
     def _latest(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Keep each call's last row."""
@@ -201,6 +210,7 @@ class Reviews:
         unsure: bool = False,
         not_a_call: bool = False,
         seen: str | Sequence[str] | None = None,
+        stamps: Sequence[str] | np.ndarray | None = None,
         how: str = "typed",
         reviewer: str = "",
     ) -> str:
@@ -215,6 +225,8 @@ class Reviews:
             Leave them undecided, or mark them as junk, which takes their label away.
         seen : str or (calls,) text, optional
             The label that the reviewer saw on each. If one has changed since, `CallChangedError` is raised.
+        stamps : (calls,) text, optional
+            Their `stamps` when the reviewer saw them. With these, any decision made or undone since raises it.
         how : {"typed", "suggestion", "lasso", "blind"}
         reviewer : str
             The user's login name by default.
@@ -224,8 +236,9 @@ class Reviews:
         chosen = self._checked(calls)
         with self._up_to_date():
             old = self.labels[chosen]
-            if seen is not None:
-                _refuse_changed(chosen, old, seen)
+            for now, then in ((old, seen), (self.stamps[chosen], stamps)):
+                if then is not None:
+                    _refuse_changed(chosen, old, now != np.asarray(then, dtype=object))
             if not_a_call:
                 new, decision = np.full(len(chosen), ""), np.full(len(chosen), "not_a_call")
             elif unsure:
@@ -325,13 +338,12 @@ def _dropping(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"id": rows["id"], "decision": "drop", "undoes": rows["action"]})
 
 
-def _refuse_changed(calls: np.ndarray, labels: np.ndarray, seen: str | Sequence[str]) -> None:
-    changed = labels != np.asarray(seen, dtype=object)
+def _refuse_changed(calls: np.ndarray, labels: np.ndarray, changed: np.ndarray) -> None:
     if changed.any():
         first = labels[changed][0]
         what = "This call has" if len(calls) == 1 else f"{changed.sum():,} of these calls have"
         raise CallChangedError(
-            f"Nothing was saved. {what} been changed in another window, to {repr(first) if first else 'no label'}.",
+            f"Nothing was saved. {what} been decided in another window: {repr(first) if first else 'no label'}.",
             calls=calls[changed].tolist(),
             labels=labels[changed].tolist(),
         )

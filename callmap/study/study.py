@@ -194,6 +194,16 @@ class Study(Pipeline):
         return self.reviews.labels.copy()
 
     @property
+    def by_model(self) -> np.ndarray:
+        """Whether a model gave each call's label, shape (calls,)."""
+        return self.reviews.labelled_by == "model"
+
+    @property
+    def human_labels(self) -> np.ndarray:
+        """`labels` with "" in place of a model's, shape (calls,). Only these may teach a model or enter a score."""
+        return np.where(self.by_model, "", self.labels)
+
+    @property
     def groups(self) -> tuple[str, np.ndarray | None]:
         """What to score across, as a name and (calls,) values: `group_column`, else callers, else recordings."""
         column, calls = self.settings.group_column, self.calls
@@ -210,11 +220,6 @@ class Study(Pipeline):
     # Results
 
     @property
-    def _human_labels(self) -> np.ndarray:
-        """The labels that may teach a model: those from the source or from a person."""
-        return np.where(self.reviews.labelled_by == "model", "", self.reviews.labels)
-
-    @property
     def types(self) -> Types:
         """The types of call, found without labels. Calls that a person marked as junk are strays."""
         return self._current("types", lambda: self._types_among(~self.reviews.not_a_call))
@@ -225,7 +230,7 @@ class Study(Pipeline):
 
         def compute() -> spreading.Predictions:
             # Junk spreads as a label does, so that sounds like it get none.
-            labels = np.where(self.reviews.not_a_call, _JUNK, self._human_labels)
+            labels = np.where(self.reviews.not_a_call, _JUNK, self.human_labels)
             if all(labels):
                 return spreading.Predictions(
                     np.full(len(labels), "", object), np.full(len(labels), np.nan), np.arange(0)
@@ -243,7 +248,7 @@ class Study(Pipeline):
         """The spotter's view of the labels after review, a row per call; see `spotter.spot`."""
 
         def compute() -> pd.DataFrame:
-            labels, first = self._human_labels, self.source_labels
+            labels, first = self.human_labels, self.source_labels
             return spotter.spot(self.space, labels, k=self.settings.k, hashes=self._same_audio, first_labels=first)
 
         return self._current("suspects", compute)
@@ -267,7 +272,7 @@ class Study(Pipeline):
             )
 
         def compute() -> dict[str, Any]:
-            labels = self._human_labels
+            labels = self.human_labels
             changed = int((labels != self.source_labels).sum())
             return {
                 "calls": len(labels),
@@ -365,7 +370,7 @@ class Study(Pipeline):
             supplied = inputs.supplied_features(rows, chosen)
         new = replace(inputs.calls_under(rows, chosen, Store()), supplied=supplied)
         maps = {dimensions: self.embedding(dimensions) for dimensions in MAP_COLUMNS}
-        reference = projection.Reference(self._calls, self.space, self.calls["id"].to_numpy(), self._human_labels, maps)
+        reference = projection.Reference(self._calls, self.space, self.calls["id"].to_numpy(), self.human_labels, maps)
         return projection.project(reference, rows, new)
 
     # Reviewing

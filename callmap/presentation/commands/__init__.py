@@ -1,4 +1,4 @@
-"""A subcommand is a file here, with a function of the same name. This file has the arguments that they share.
+"""The subcommands, which `cli.COMMANDS` lists. This file has the arguments that they share.
 
 Every command loads all of these files, so each imports the rest of the package inside its function.
 """

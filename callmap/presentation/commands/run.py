@@ -1,4 +1,4 @@
-"""`callmap run`."""
+"""`callmap run`, and `callmap shapes`, which adds its slowest result."""
 
 from contextlib import nullcontext
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from callmap.presentation.commands import SOURCES, AudioFolder, Changes, parse_changes
+from callmap.presentation.commands import SOURCES, AudioFolder, Changes, StudyFolder, parse_changes
 from helpers.log import log
 
 
@@ -47,3 +47,11 @@ def run(
                 log.info("Warning: %s", warning)
             results.log_scores(study.folder)
             log.info("Done. Open %s", report)
+
+
+def shapes(study: StudyFolder) -> None:
+    """Fit each call type's latent shape, and measure their distances."""
+    from callmap.presentation.shapes import write_shapes
+    from callmap.study.study import Study
+
+    write_shapes(Study.open(study))
