@@ -16,4 +16,5 @@ RESULTS = (
     "predicted_label",
     "label_confidence",
     "not_a_call",
+    "unsure",
 )

@@ -50,7 +50,7 @@ class Reviews:
         What a new decision would replace: one of `decisions`, "blind" for a blind answer, "source" for the source's
         label, or "" where there is nothing or only a model's label.
     stamps : (calls,) text
-        The id of the latest action in force on each call, or "". `decide` takes them, to notice another window's.
+        The id of the action behind each of `decisions`, or "". `decide` takes them, to notice another window's.
     revision : int
         Rises whenever any of those may have changed.
     """
@@ -151,7 +151,7 @@ class Reviews:
         self.earlier = np.where(self.labelled_by == "source", "source", "").astype(object)
         self.earlier[latest["call"]] = latest["decision"].mask(latest["how"] == "blind", "blind")
         self.stamps = np.full(len(self.labels), "", dtype=object)
-        self.stamps[in_force["call"]] = in_force["action"]
+        self.stamps[latest["call"]] = latest["action"]
 
     def _latest(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Keep each call's last row."""

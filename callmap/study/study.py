@@ -298,6 +298,7 @@ class Study(Pipeline):
                 "predicted_label": pd.array(self.predictions.labels, dtype="str"),
                 "label_confidence": self.predictions.confidence,
                 "not_a_call": self.reviews.not_a_call,
+                "unsure": self.reviews.decisions == "unsure",
             }
         return self.calls.assign(**{name: columns[name] for name in RESULTS if name in columns})
 
