@@ -96,6 +96,14 @@ def test_the_command_labels_in_one_action_that_teaches_nothing(clips, tmp_path):
     study.review([19], "down")
     check = spreading.blind_check(study.reviews.applied)
     assert (check.right, check.answered, check.unsure) == (2, 3, 1)
+    study.undo(study.review([20], "up", how="blind"))
+    study.review([20], truth[20], how="blind")
+    check = spreading.blind_check(study.reviews.applied, undone=study.reviews.undone)
+    assert (check.right, check.answered) == (2, 4)
+    again = study.reviews.accept([21], ["flat"])
+    with pytest.raises(NotDefinedError):  # the answers were about labels that have since changed
+        spreading.blind_check(study.reviews.applied)
+    study.undo(again)
     study.undo(action)
     assert "model" not in study.reviews.labelled_by
 

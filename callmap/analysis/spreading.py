@@ -375,16 +375,23 @@ def accuracy(predicted: Any, answered: Any, *, unsure: int = 0) -> BlindCheck:
     return BlindCheck(int(right), len(answered), unsure, float(low), float(high))
 
 
-def blind_check(decisions: pd.DataFrame) -> BlindCheck:
-    """Score a model's labels by the blind answers in `study.reviews.applied`.
+def blind_check(decisions: pd.DataFrame, *, undone: pd.DataFrame | None = None) -> BlindCheck:
+    """Score the labels that a model now gives, by the blind answers made since it last changed any.
 
-    Only a person's first decision on a call counts, since after it they have seen the model's label.
+    Only a person's first answer on a call counts, even if it was undone: after it they know whether the model agreed.
+
+    Parameters
+    ----------
+    decisions, undone : DataFrame
+        `study.reviews.applied` and `study.reviews.undone`.
     """
-    by_model = decisions["how"] == "model"
-    first = decisions[~by_model].drop_duplicates("call")
-    given = (
-        decisions[by_model & (decisions["label"] != "")].drop_duplicates("call", keep="last").set_index("call")["label"]
-    )
-    answers = first[(first["how"] == "blind") & first["call"].isin(given.index)]
+    made = pd.concat([decisions, undone], ignore_index=True)
+    when = pd.to_datetime(made["time"], format="mixed", utc=True, errors="coerce")
+    by_model = made["how"] == "model"
+    in_force = by_model & (made.index < len(decisions))
+    given = made[in_force].drop_duplicates("call", keep="last").set_index("call")["label"]
+    first = made.loc[when[~by_model].sort_values(kind="stable").index].drop_duplicates("call")
+    fresh = when[first.index] >= when[in_force].max()
+    answers = first[fresh & (first["how"] == "blind") & first["call"].isin(given.index[given != ""])]
     sure = answers[answers["decision"] != "unsure"]
     return accuracy(given[sure["call"]], sure["label"], unsure=len(answers) - len(sure))
