@@ -204,7 +204,8 @@ def chance_level(scores: NeighbourScores, groups: Any, *, within: Sequence[Any] 
         own = codes[calls]
         hits = np.bincount(own, own == codes[neighbours], minlength=len(names))
         shares.append(hits / np.bincount(own, minlength=len(names)).clip(min=1))
-    return pd.Series(100 * np.mean(shares, axis=0), names)[scores.P.index]
+    shuffled = shares[1:] or shares  # the first is as observed, which may be the only arrangement there is
+    return pd.Series(100 * np.mean(shuffled, axis=0), names)[scores.P.index]
 
 
 def interval(scores: NeighbourScores, labels: Any, groups: Any = None, *, seed: int = 0) -> tuple[float, float]:

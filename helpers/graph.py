@@ -126,8 +126,8 @@ def related_types(
         met = np.bincount(codes[calls] * n_types + codes[neighbours], minlength=n_types**2).reshape(n_types, n_types)
         sizes = np.bincount(codes[codes >= 0], minlength=n_types)
         rates.append((met[first, second] + met[second, first]) / (sizes[first] * sizes[second]).clip(min=1))
-    by_chance = np.mean(rates, axis=0)
-    times = np.divide(rates[0], by_chance, out=np.zeros(len(first)), where=by_chance > 0)
+    observed, by_chance = rates[0], np.mean(rates[1:] or rates, axis=0)  # the labels may allow no shuffle at all
+    times = np.divide(observed, by_chance, out=np.where(observed > 0, np.inf, 0), where=by_chance > 0)
     # The root evens out the long tails of rare types, which would otherwise set the bar for every pair.
     p = largest_p(standardised(np.sqrt(rates)))
     table = pd.DataFrame({"a": names[first], "b": names[second], "times": times, "p": p, "related": p < ALPHA})

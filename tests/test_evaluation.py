@@ -160,6 +160,13 @@ def test_the_chance_level_within_callers_matches_its_formula():
     assert found.to_numpy() == pytest.approx(100 * (0.8 * 39 / 49 + 0.2 * 9 / 49), abs=1)
 
 
+def test_the_observed_labels_are_not_among_the_shuffles():
+    kinds = np.arange(21_000) % 7  # so many calls get only 20 shuffles
+    space = VectorSpace(10 * kinds + np.random.default_rng(0).normal(size=len(kinds)))
+    scores = evaluation.neighbour_scores(space, kinds)
+    assert evaluation.chance_level(scores, np.arange(len(kinds)) // 700).mean() == pytest.approx(100 / 7, abs=0.2)
+
+
 def test_one_empty_cell_is_named_and_can_be_left_out_of_S_norm():
     scores = evaluation.neighbour_scores(VectorSpace([0, 1, 2, 10, 11, 12, -5, 17]), list("aaabbbcc"), k=2)
     assert scores.never_met == ["c"]

@@ -45,6 +45,13 @@ def test_types_that_overlap_are_related():
     assert pairs.loc[pairs["related"], ["a", "b"]].to_numpy().tolist() == [["0", "1"]]
 
 
+def test_a_pair_meets_so_many_times_as_often_as_shuffled_labels_do():
+    codes = np.arange(10_000) % 40  # each two labels share one place
+    points = 50 * (codes // 2) + np.random.default_rng(0).normal(size=len(codes))
+    pairs = related_types(neighbour_scores(VectorSpace(points), codes))
+    assert pairs["times"][:20].mean() == pytest.approx(20, rel=0.03)
+
+
 def test_labels_that_only_follow_callers_are_not_related():
     rng, named = np.random.default_rng(0), np.zeros(2)
     callers = np.repeat(np.arange(12), 20)
