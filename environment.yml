@@ -4,7 +4,8 @@ channels:
 dependencies:
   - python=3.12
   - pip
-  # Every library comes as a wheel, so conda users run the same UMAP as all others, and the Macs' version bounds hold.
+  # Every library comes as a wheel, in the version that uv installs.
   - pip:
       - --prefer-binary
+      - -c constraints.txt
       - -e .

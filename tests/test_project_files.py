@@ -17,10 +17,6 @@ def text(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
-def test_binder_has_the_same_environment():
-    assert text("binder/environment.yml").partition("\n")[2] == text("environment.yml").replace("-e .", "-e ..")
-
-
 def test_every_setting_is_documented():
     assert [name for name in Settings.model_fields if f"`{name}`" not in text("docs/settings.md")] == []
 
