@@ -31,6 +31,7 @@ _HOMES = {
     "spectrograms": "helpers.spectrograms",
     "evaluation": "helpers.evaluation",
     "graph": "helpers.graph",
+    "headline": "helpers.headline",
     "hybrids": "helpers.hybrids",
     "inventory": "callmap.analysis.inventory",
     "robustness": "callmap.analysis.robustness",

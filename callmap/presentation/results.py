@@ -87,7 +87,7 @@ def log_calls(study: Study) -> None:
 def log_scores(folder: Path) -> None:
     """Give the headlines of a saved study's scores.json."""
     scores = json.loads((folder / "scores.json").read_bytes())
-    types, original = scores["types"], scores["original"]
+    types = scores["types"]
     low, high = types["range"]
     if not types["sure"]:
         log.info("Types: these calls cannot tell how many there are.")
@@ -98,8 +98,5 @@ def log_scores(folder: Path) -> None:
     else:
         supported = f" (the data support {low} to {high})" if low < high else ""
         log.info("Types: %d%s, %s.", types["count"], supported, types["structure"])
-    meaning = "S (neighbours that share a call's label, in %)"
-    if original["S_cross_caller"] is not None:
-        log.info("%s: %.1f across callers, %.1f among all calls.", meaning, original["S_cross_caller"], original["S"])
-    elif original["S"] is not None:
-        log.info("%s: %.1f.", meaning, original["S"])
+    if scores["headline"]:
+        log.info("%s", scores["headline"]["sentence"])

@@ -14,7 +14,9 @@ from helpers.labels import encode
 
 MAX_NUMBERS = 60  # more distinct whole numbers than this are a measurement, and not names
 MAX_FRACTIONS = 10
-DAY = re.compile("(recording|rec)?(date|day|night|session)")
+SHARED = 0.2  # of the calls
+DAY = re.compile("(recording|rec)?(date|day|night|session)(id|time|recorded)?|timestamp")
+TIME_OF_DAY = r"[T\s,_]+\d{1,2}:\d\d.*"
 MADE_FROM_SOUND = (*columns.RESULTS, "duration_s", "low_hz", "high_hz")
 
 
@@ -98,8 +100,56 @@ def are_clips(filenames: np.ndarray) -> bool:
     return bool(pd.Series(filenames).duplicated(keep=False).mean() < 0.5)
 
 
+def units_of(study: Study, control: str | None = None, *, without: str = "") -> dict[str, np.ndarray]:
+    """Find what makes calls alike, so that they are not independent. Every score and test takes its units from here.
+
+    Parameters
+    ----------
+    study : Study
+    control : str, optional
+        A column whose units come first; by default the setting `group_column`.
+    without : str
+        A column that is itself under test, and so is no unit.
+
+    Returns
+    -------
+    dict of plural noun -> (calls,) text array
+        Those that the calls have of the control, callers, days, recordings, bouts and copies, the largest first.
+        "" is unknown.
+    """
+    from callmap.study.sequences import bouts
+
+    calls, control = study.calls, control or study.settings.group_column
+    if control and control not in calls:
+        raise CallmapError(f"group_column={control!r} is not one of the columns: {', '.join(calls)}.")
+    recording = "recording" if "recording" in calls and (text_of(study, "recording") != "").any() else "filename"
+    nouns = {"individual": "callers", day_column(study): "days", recording: "recordings"}
+    found = {}
+    for column in dict.fromkeys([control, *nouns]):
+        if not column or column == without:
+            continue
+        noun, values = nouns.get(column, f"values of {column}"), text_of(study, column)
+        if noun == "days":
+            values = pd.Series(values).str.replace(TIME_OF_DAY, "", regex=True).to_numpy(object)
+        fit = column in (control, "individual") or (values != "").mean() >= 0.5
+        if column == control or (fit and len(set(values) - {""}) > 1 and (column != "filename" or _shared(values))):
+            found[noun] = values
+    numbers = bouts(study).numbers
+    numbers = np.where(numbers < 0, -1 - np.arange(len(calls)), numbers)
+    if _shared(numbers) and numbers.max() > 0:
+        found["bouts"] = numbers.astype(str).astype(object)
+    if calls["samples_hash"].duplicated().any():
+        found["copies"] = calls["samples_hash"].to_numpy(object)
+    return found
+
+
+def _shared(units: np.ndarray) -> bool:
+    """Tell whether enough calls share a file or a bout for it to say something about how they were recorded."""
+    return bool(pd.Series(units).duplicated(keep=False).mean() >= SHARED)
+
+
 def smaller_units(study: Study) -> list[np.ndarray]:
-    """Give each call's caller, day and recording: the units that a shuffle within `study.groups` keeps together.
+    """Give the values of `study.units`: what a shuffle within `study.groups` keeps together.
 
     Parameters
     ----------
@@ -109,7 +159,7 @@ def smaller_units(study: Study) -> list[np.ndarray]:
     -------
     list of (calls,) text arrays
     """
-    return [text_of(study, column) for column in ("individual", day_column(study), "filename") if column]
+    return list(study.units.values())
 
 
 def levels_of(study: Study, by: str, groups: np.ndarray, control: str | None = None) -> dict[str, np.ndarray]:

@@ -25,6 +25,7 @@ from callmap.study.reviews import Reviews
 from callmap.study.settings_file import SettingsFile
 from helpers import clustering, evaluation
 from helpers.errors import CallmapError, NotDefinedError
+from helpers.headline import Headline, across
 from helpers.labels import encode
 from helpers.log import log
 from helpers.spaces import Space
@@ -36,10 +37,27 @@ WHOLE_RUN = ("scores.json", "report.html")
 LATER = ("shape_distances.csv", "shapes.png", "compare-*", "transitions.*", "sequences.*", "bouts.*")
 
 
-def label_scores(spaces: Mapping[str, Space], labels: np.ndarray, callers: np.ndarray, settings: Settings) -> Any:
+def label_scores(
+    spaces: Mapping[str, Space], labels: np.ndarray, callers: np.ndarray, units: Mapping[str, Any], settings: Settings
+) -> Any:
     """Score one set of labels in each named space."""
-    options: dict[str, Any] = {"k": settings.k, "callers": callers, "seed": settings.seed}
-    return {name: evaluation.summarise(space, labels, **options) for name, space in spaces.items()}
+    groups, scores = across(units, labels)[1], {}
+    for name, space in spaces.items():
+        found = evaluation.summarise(space, labels, k=settings.k, callers=callers, seed=settings.seed)
+        found["S_across"] = None
+        if groups is not None and found["S"] is not None:
+            found["S_across"] = evaluation.neighbour_scores(space, labels, k=settings.k, groups=groups).S
+        scores[name] = found
+    return scores
+
+
+def headline_record(compute: Callable[[], Headline]) -> dict[str, Any] | None:
+    """Give the headline score with its sentence, if the labels allow one."""
+    try:
+        found = compute()
+    except NotDefinedError:
+        return None
+    return asdict(found) | {"few_labels": found.few_labels, "sentence": found.sentence}
 
 
 def type_scores(types: Types, labels: np.ndarray) -> dict[str, Any]:

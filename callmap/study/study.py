@@ -26,6 +26,7 @@ from callmap.study.reviews import Reviews
 from callmap.text import quote_list
 from helpers import spotter
 from helpers.errors import CallmapError
+from helpers.headline import Headline, across, headline
 
 _JUNK = "\N{WASTEBASKET} not a call"
 
@@ -204,18 +205,17 @@ class Study(Pipeline):
         return np.where(self.by_model, "", self.labels)
 
     @property
+    def units(self) -> dict[str, np.ndarray]:
+        """What makes calls alike, the largest first: (calls,) text by plural noun; see `grouping.units_of`."""
+        from callmap.study.grouping import units_of
+
+        return self._current("units", lambda: units_of(self))
+
+    @property
     def groups(self) -> tuple[str, np.ndarray | None]:
-        """What to score across, as a name and (calls,) values: `group_column`, else callers, else recordings."""
-        column, calls = self.settings.group_column, self.calls
-        if column:
-            if column not in calls:
-                raise CallmapError(f"group_column={column!r} is not one of the columns: {', '.join(calls)}.")
-            return column, self.settings.blanked(calls[column].astype(str).fillna("").tolist())
-        if len(set(self.callers) - {""}) > 1:
-            return "callers", self.callers
-        if 1 < calls["filename"].nunique() < len(calls) / 2:
-            return "recordings", calls["filename"].to_numpy(dtype=object)
-        return "", None
+        """The largest of the `units`, as a name and (calls,) values: `group_column`, callers, days, recordings..."""
+        noun, values = across({noun: one for noun, one in self.units.items() if noun != "copies"})
+        return self.settings.group_column or noun, values
 
     # Results
 
@@ -259,17 +259,28 @@ class Study(Pipeline):
         return pd.factorize(self._call_set.calls["samples_hash"])[0]
 
     @property
+    def headline(self) -> Headline:
+        """The score to quote. It is of the source's labels or, marked as not independent, of people's."""
+
+        def compute() -> Headline:
+            independent = bool((self.source_labels != "").any())
+            labels = self.source_labels if independent else self.human_labels
+            found = headline(self.space, labels, self.units, k=self.settings.k, seed=self.settings.seed)
+            return replace(found, independent=independent)
+
+        return self._current("headline", compute)
+
+    @property
     def scores(self) -> dict[str, Any]:
         """The contents of scores.json. The headline scores use the source's labels, whatever reviewers decided."""
 
         def scored(labels: np.ndarray) -> dict[str, Any]:
             def compute() -> Any:
                 spaces = {"original": self.space, "umap": self.map_space}
-                return results.label_scores(spaces, labels, self.callers, self.settings)
+                return results.label_scores(spaces, labels, self.callers, self.units, self.settings)
 
-            return self._map_cache.json(
-                "scores", [labels, self.callers, self.settings.values_in(AnalysisSettings, MapSettings)], compute
-            )
+            key = [labels, *self.units.values(), self.settings.values_in(AnalysisSettings, MapSettings)]
+            return self._map_cache.json("scores", key, compute)
 
         def compute() -> dict[str, Any]:
             labels = self.human_labels
@@ -277,6 +288,7 @@ class Study(Pipeline):
             return {
                 "calls": len(labels),
                 "k": self.settings.k,
+                "headline": results.headline_record(lambda: self.headline),
                 **scored(self.source_labels),
                 "types": results.type_scores(self.types, self.source_labels),
                 "clusters": results.cluster_scores(self.clusters, self.source_labels),
