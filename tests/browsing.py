@@ -39,12 +39,12 @@ def until(condition):
 
 
 @contextmanager
-def running(*arguments, cwd, **env):
+def running(*arguments, cwd, start=("-m", "callmap"), **env):
     """Run a `callmap` server command. Yields the process, with the `address` and the `output` that it printed."""
     with tempfile.TemporaryDirectory() as home:
         log = Path(home, "log")
         own = {f"JUPYTER{name}_DIR": home for name in ("_CONFIG", "_RUNTIME", "LAB_SETTINGS", "LAB_WORKSPACES")}
-        command = [sys.executable, "-m", "callmap", *map(str, arguments), "--no-browser"]
+        command = [sys.executable, *start, *map(str, arguments), "--no-browser"]
         with log.open("wb") as out:
             server = subprocess.Popen(command, cwd=cwd, env=os.environ | own | env, stdout=out, stderr=out)
         try:

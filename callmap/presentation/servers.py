@@ -89,6 +89,14 @@ def _announce(address: str, scratch: Path, browser: bool) -> None:
         threading.Thread(target=webbrowser.open, args=[page.as_uri()], daemon=True).start()
 
 
+def _stop_on_ctrl_c() -> None:
+    """Have Ctrl-C do what the server does when it is terminated: end its kernels, and then itself."""
+    from tornado.ioloop import PeriodicCallback
+
+    signal.signal(signal.SIGINT, signal.getsignal(signal.SIGTERM))
+    PeriodicCallback(lambda: None, 500).start()  # on Windows, Ctrl-C does not wake an idle server
+
+
 def _serve_plotly(scratch: Path) -> None:
     """Have the page fetch plotly while it waits for Python. Otherwise Python sends it, when a map is first drawn."""
     template = scratch / "voila/templates/callmap"
@@ -121,8 +129,7 @@ def serve(
 ) -> None:
     """Serve one dashboard until Ctrl-C. The explorer and the review open the `study`, or else the course's."""
     from traitlets.config import Config
-
-    from callmap.presentation.early_start import early_kernel
+    from voila.app import Voila
 
     port, token = _free_port(port), secrets.token_hex(24)
     if page != "new_species":
@@ -134,8 +141,7 @@ def serve(
     # The kernel works in the user's folder, where a helpers.py of their own must not hide this package.
     # Collecting garbage less often shortens its imports.
     collector = "--IPKernelApp.exec_lines=import gc; gc.set_threshold(100_000)"
-    with _private_folder("--IPKernelApp.ignore_cwd=True", collector) as scratch, early_kernel() as kernels:
-        from voila.app import Voila
+    with _private_folder("--IPKernelApp.ignore_cwd=True", collector) as scratch:
 
         class Server(Voila):
             def launch_browser(self) -> None:  # Voila calls this once it is listening
@@ -153,7 +159,6 @@ def serve(
         config = {
             "VoilaConfiguration": {
                 "template": "callmap",
-                "multi_kernel_manager_class": kernels,
                 "file_allowlist": [],
                 "prelaunch_hook": _set_xsrf_cookie,
                 "extension_denylist": ["jupyterlab-plotly"],  # a second copy of plotly, which only slows the start
@@ -163,7 +168,7 @@ def serve(
         server = Server(ip=HOST, port=port, port_retries=0, token=token, config=Config(config), **options)
         server.open_browser, server.log_level = True, logging.ERROR
         server.initialize([])
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's background jobs start with it ignored
+        _stop_on_ctrl_c()
         server.start()
 
 
@@ -226,6 +231,7 @@ def open_lessons(directory: Path | None, *, port: int | None, browser: bool) -> 
         with subprocess.Popen([sys.executable, "-m", "helpers.warm"], cwd=scratch, stdout=quiet, stderr=quiet) as warm:
             try:
                 server.io_loop.add_callback(_announce, f"http://{HOST}:{port}/lab?token={token}", scratch, browser)
+                _stop_on_ctrl_c()
                 server.start()
             finally:
                 warm.terminate()

@@ -1,13 +1,15 @@
 """The dashboards. Each shows as a cell's last line in JupyterLab, and as a whole page under Voila."""
 
-from typing import TYPE_CHECKING
-
+from callmap.presentation.dashboards.explorer import ExplorerPage
+from callmap.presentation.dashboards.new_species import NewSpeciesPage
+from callmap.presentation.dashboards.opening import OpeningPage
+from callmap.presentation.dashboards.review import ReviewPage
 from callmap.presentation.dashboards.widget import Dashboard
-
-if TYPE_CHECKING:
-    from callmap.study.study import Study
+from callmap.study.study import Study
 
 __all__ = ["Explorer", "NewSpecies", "Review"]
+
+PAGES = {page.name: page for page in (OpeningPage, ExplorerPage, ReviewPage, NewSpeciesPage)}
 
 
 class Explorer(Dashboard):
@@ -19,8 +21,8 @@ class Explorer(Dashboard):
         By default, the one that `callmap explore` was given, or else the one in the course's study.toml.
     """
 
-    def __init__(self, study: "Study | None" = None) -> None:
-        super().__init__("explorer", study)
+    def __init__(self, study: Study | None = None) -> None:
+        super().__init__(PAGES, "explorer", study)
 
 
 class Review(Dashboard):
@@ -34,12 +36,12 @@ class Review(Dashboard):
         Start with the old labels hidden.
     """
 
-    def __init__(self, study: "Study | None" = None, *, blind: bool = False) -> None:
-        super().__init__("review", study, blind=blind)
+    def __init__(self, study: Study | None = None, *, blind: bool = False) -> None:
+        super().__init__(PAGES, "review", study, blind=blind)
 
 
 class NewSpecies(Dashboard):
     """Go from a folder or a zip of recordings to a map, a report and the explorer."""
 
     def __init__(self) -> None:
-        super().__init__("new_species")
+        super().__init__(PAGES, "new_species")

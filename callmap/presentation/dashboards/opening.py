@@ -1,7 +1,6 @@
 """Opening the study that a page is about, and what to do when it cannot be opened."""
 
 import os
-from concurrent.futures import wait
 
 from callmap import errors
 from callmap.presentation.dashboards.page import Page
@@ -35,25 +34,18 @@ class OpeningPage(Page):
 
     def show(self) -> None:
         """Go on to the page that was asked for."""
-        # The command's study was opened in advance. A tab that is reloaded may since have gone on to another.
-        ahead, self.board.opening = self.board.opening, None
-        if ahead and self.folder != os.environ["CALLMAP_STUDY"]:
-            wait([ahead])  # or both threads would import at once
-            ahead = None
         if self.target == "new_species":
             self.board.go(self.board.make(self.target))
             return
         options = self.board.options if self.target == self.board.first else {}
         try:
             with self.board.progress("Opening the study…"):
-                page = self.board.make(self.target, ahead.result() if ahead else self._study(), **options)
+                study = Study.open(self.folder) if self.folder else Study.for_course()
+                page = self.board.make(self.target, study, **options)
         except (CallmapError, OSError) as error:
             self._explain(error)
         else:
             self.board.go(page)
-
-    def _study(self) -> Study:
-        return Study.open(self.folder) if self.folder else Study.for_course()
 
     def _explain(self, error: Exception) -> None:
         lost = "source" if isinstance(error, LOST_SOURCE) else "audio" if isinstance(error, LOST_AUDIO) else ""

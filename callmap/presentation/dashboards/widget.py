@@ -9,56 +9,39 @@ import logging
 import os
 import re
 from collections.abc import Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager, redirect_stdout, suppress
 from importlib.resources import files
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import anywidget
 import traitlets
 from IPython.display import HTML, display
 
-import helpers
 from callmap.presentation.dashboards.wording import worded
-from callmap.presentation.kernel import AHEAD
 from helpers.errors import CallmapError
 from helpers.log import log
 
 Request = dict[str, Any]
 
 WEB = Path(__file__).parent / "web"
-# Imported when first shown, so that the browser can load its half meanwhile.
-PAGES = {
-    "opening": "callmap.presentation.dashboards.opening:OpeningPage",
-    "explorer": "callmap.presentation.dashboards.explorer:ExplorerPage",
-    "review": "callmap.presentation.dashboards.review:ReviewPage",
-    "new_species": "callmap.presentation.dashboards.new_species:NewSpeciesPage",
-}
 # The style sheet hides this while the dashboard beside it is alive.
 RERUN = '<p class="callmap-rerun">If no dashboard appears here, as after reopening a notebook, run its cells again.</p>'
 
 
 class Dashboard(anywidget.AnyWidget):
-    """Shows one page at a time, starting with the one called `first`, which is given the `study` and `options`."""
+    """Shows one of its `pages` at a time, starting with the one called `first`, given the `study` and `options`."""
 
     _esm = "\n".join((WEB / f"{name}.js").read_text(encoding="utf-8") for name in ("map", "connection", "widget"))
     _css = (WEB / "widget.css").read_text(encoding="utf-8")
     first = traitlets.Unicode().tag(sync=True)
 
-    def __init__(self, first: str, study: Any = None, **options: Any) -> None:
+    def __init__(self, pages: dict[str, Any], first: str, study: Any = None, **options: Any) -> None:
         super().__init__(first=first)
-        self.options, self.request = options, Request()
+        self.pages, self.options, self.request = pages, options, Request()
         self.memory: Request = {}  # what the browser's tab keeps through a reload
         self.home: Any = None  # the page for choosing data, if the user came from there
         self.page: Any = None if study is None else self.make(first, study, **options)
-        self._importing = AHEAD.submit(resolve_name, PAGES[first])
-        self.opening: Future[Any] | None = None  # the study, being opened while the browser loads
-        if "VOILA_KERNEL_ID" not in os.environ:  # a notebook's next cell may import the same modules
-            self._importing.result()
-        elif study is None and first != "new_species" and os.environ.get("CALLMAP_STUDY"):
-            self.opening = AHEAD.submit(lambda: helpers.Study.open(os.environ["CALLMAP_STUDY"]))
         self.on_msg(lambda _, request, buffers: self.answer(request | {"buffers": buffers}))
 
     def __repr__(self) -> str:
@@ -71,8 +54,8 @@ class Dashboard(anywidget.AnyWidget):
             display(HTML(RERUN))
 
     def make(self, name: str, *arguments: Any, **options: Any) -> Any:
-        """Make one of the `PAGES`."""
-        return resolve_name(PAGES[name])(self, *arguments, **options)
+        """Make one of the `pages`."""
+        return self.pages[name](self, *arguments, **options)
 
     def go(self, page: Any) -> None:
         """Change to another page."""
@@ -116,7 +99,6 @@ class Dashboard(anywidget.AnyWidget):
             self.reply(files("plotly").joinpath("package_data/plotly.min.js").read_bytes(), plotly=True)
         elif action == "start":
             self.say("Opening…")
-            self._importing.result()
             self.go(self.page or self.make("opening"))
         elif action == "home":
             self.go(self.home or self.make("new_species"))
