@@ -1,4 +1,4 @@
-"""Finding dense groups of calls on a map with HDBSCAN, and judging them (docs/scores.md)."""
+"""Finding dense groups of calls on a map with HDBSCAN, and judging them (lesson 04; docs/scores.md)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from helpers.errors import CallmapError, NotDefinedError
-from helpers.evaluation import comparable_types
-from helpers.labels import encode_for
+from helpers.labels import comparable_types, encode_for
+from helpers.spaces import as_space
 
 UNASSIGNED = -1
 SMALLEST_DEFAULT_SIZE = 5
@@ -31,6 +31,9 @@ class Clusters:
     hierarchy: np.ndarray
     min_cluster_size: int
 
+    def __repr__(self) -> str:
+        return f"<Clusters: {self.count}, with {self.unassigned:.0%} of the calls unassigned>"
+
     @property
     def count(self) -> int:
         """The number of clusters."""
@@ -47,7 +50,7 @@ class Clusters:
         return np.where(self.assignments == UNASSIGNED, "", self.assignments.astype(str)).astype(object)
 
 
-def cluster(points: np.ndarray, *, min_cluster_size: int | None = None) -> Clusters:
+def cluster(points: Any, *, min_cluster_size: int | None = None) -> Clusters:
     """Cluster map positions with leaf selection, as the paper does.
 
     Parameters
@@ -55,9 +58,14 @@ def cluster(points: np.ndarray, *, min_cluster_size: int | None = None) -> Clust
     points : (calls, dimensions) array
     min_cluster_size : int, optional
         By default 1% of the calls, and at least 5.
+
+    Returns
+    -------
+    Clusters
     """
     import hdbscan
 
+    points = as_space(points).calls.values
     size = max(len(points) // 100, SMALLEST_DEFAULT_SIZE) if min_cluster_size is None else int(min_cluster_size)
     if size < 2:
         raise CallmapError(f"min_cluster_size={size} is impossible. A cluster has at least 2 calls.")

@@ -1,6 +1,9 @@
-"""How well labels hold together in a space of calls: neighbour scores, silhouettes and baselines (docs/scores.md)."""
+"""How well labels hold together in a space of calls (lesson 03; docs/scores.md).
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+`neighbour_scores` is the paper's P and S. Below it come what S is to be judged against, and then the silhouette.
+"""
+
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -10,37 +13,15 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from helpers.errors import NotDefinedError
-from helpers.labels import encode as encode  # the lessons call it from here
-from helpers.labels import encode_for
+from helpers.labels import comparable_types, encode_for
+from helpers.labels import encode as encode  # to go with `stratified_sample`
 from helpers.shuffling import combine, shuffled_labels
-from helpers.spaces import Space, VectorSpace
+from helpers.spaces import VectorSpace, as_space
 
-MAX_TYPES = 2_000
 MIN_GROUPS_FOR_INTERVAL = 5
 ZERO_RATIO = 0.0001  # what Thomas et al. put in place of a ratio of zero, which has no logarithm
 SHUFFLED_CALLS = 300_000  # calls times shuffles: enough for a chance level that is good to a point
 BLOCK_PAIRS = 2_500_000  # distances held at once
-
-
-def comparable_types(n_calls: int, labels: Any) -> tuple[list[str], np.ndarray]:
-    """`encode` labels, or say why they hold no types to compare."""
-    names, codes = encode_for(n_calls, labels)
-    if not names:
-        raise NotDefinedError("No call has a label. Label some calls of at least two types.")
-    if len(names) == 1:
-        raise NotDefinedError(f"Every labelled call has the label “{names[0]}”. Comparing types needs at least two.")
-    if len(names) > MAX_TYPES:
-        raise NotDefinedError(
-            f"There are {len(names):,} labels; at most {MAX_TYPES:,} can be scored. Check label_column."
-        )
-    if (np.bincount(codes[codes >= 0]) > 1).sum() < 2:
-        raise NotDefinedError("Fewer than two labels have more than one call. Label more calls of each type.")
-    return names, codes
-
-
-def neighbour_codes(indices: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Look up the label codes of neighbours (n, k), keeping -1 where there is no neighbour."""
-    return np.where(indices >= 0, codes[indices], -1)
 
 
 @dataclass(frozen=True)
@@ -51,7 +32,7 @@ class NeighbourScores:
     ----------
     P, P_norm : percentage of neighbours, and log2 of its ratio to chance. Labels in `left_out` have no row.
     chance : the percentage of each label among neighbours drawn at random. `chance_level` allows for callers.
-    S, S_norm, S_chance : the unweighted means of same-label `P`, `P_norm` and `chance`.
+    S, S_norm : the unweighted means of same-label `P` and `P_norm`.
     left_out : why a label has no score.
     hits : (n,) each call's share of same-label neighbours, 0 to 1; NaN for calls that are not scored.
     codes : (n,) each call's column of `P`; -1 for calls that took no part.
@@ -60,10 +41,9 @@ class NeighbourScores:
 
     P: pd.DataFrame
     P_norm: pd.DataFrame
-    chance: pd.Series
     S: float
     S_norm: float
-    S_chance: float
+    chance: pd.Series
     left_out: dict[str, str]
     hits: np.ndarray
     k: int
@@ -76,7 +56,12 @@ class NeighbourScores:
     @property
     def same_label(self) -> pd.Series:
         """The diagonal of `P`, in percent."""
-        return pd.Series({label: self.P.at[label, label] for label in self.P.index})
+        return _diagonal(self.P)
+
+    @property
+    def S_chance(self) -> float:
+        """What S would be with neighbours drawn at random, in percent."""
+        return float(self.chance[self.P.index].mean())
 
     @property
     def never_met(self) -> list[str]:
@@ -86,23 +71,20 @@ class NeighbourScores:
     @property
     def S_norm_met(self) -> float:
         """`S_norm` without the labels in `never_met`; NaN if that is all of them."""
-        met = self.P.index.difference(self.never_met)
-        return float(pd.Series([self.P_norm.at[label, label] for label in met], dtype=float).mean())
+        return float(_diagonal(self.P_norm).drop(self.never_met).mean())
 
     @property
     def links(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows (links,) of each call that took part and of its neighbour, for all its neighbours."""
-        calls, places = np.nonzero((self.neighbours >= 0) & (self.codes >= 0)[:, None])
-        return calls, self.neighbours[calls, places]
+        return _links(self.neighbours, self.codes)
 
 
-def neighbour_scores(space: Space, labels: Any, *, k: int = 5, groups: Any = None) -> NeighbourScores:
+def neighbour_scores(space: Any, labels: Any, *, k: int = 5, groups: Any = None) -> NeighbourScores:
     """Count the labels of each labelled call's `k` nearest labelled neighbours.
 
     Parameters
     ----------
-    space : Space
-        Such as `study.space` or `study.map_space`.
+    space : (calls, features) array, or Space
     labels : (calls,) array-like of str
         "" for no label.
     k : int
@@ -115,63 +97,76 @@ def neighbour_scores(space: Space, labels: Any, *, k: int = 5, groups: Any = Non
 
     Examples
     --------
-    >>> neighbour_scores(VectorSpace([0, 1, 2, 10, 11, 12]), list("aaabbb"), k=2)
+    >>> neighbour_scores([[0], [1], [2], [10], [11], [12]], list("aaabbb"), k=2)
     <NeighbourScores of 2 labels: S = 100.0%, S_norm = 1.00, k = 2>
     """
-    names, codes = comparable_types(len(space), labels)
-    reasons = np.where(np.bincount(codes[codes >= 0]) == 1, "it has a single call", "").astype(object)
-    # Without groups, chance is the label's share of all labelled calls, as in the paper.
-    expected = np.tile(np.bincount(codes[codes >= 0]) / (codes >= 0).sum(), (len(names), 1))
-    if groups is not None:
+    space = as_space(space)
+    names, codes = comparable_types(len(space), labels)  # each call's label as a number; -1 for none
+    if groups is None:
+        at_random, left_out = _chance_among_all(names, codes)
+    else:
         groups = encode_for(len(space), groups)[1]
         codes = np.where(groups >= 0, codes, -1)
-        expected, spread = _chance_across(codes, groups, len(names))
-        reasons[spread == 1] = "all its calls come from one caller or group"
-        reasons[spread == 0] = "none of its calls has a known caller or group"
-        if (reasons != "").all():
-            raise NotDefinedError("No label is shared by two callers or groups, so none can be sought in another.")
-        if (spread > 0).sum() < 2:
-            raise NotDefinedError("The calls with a known caller or group all have the same label.")
+        at_random, left_out = _chance_across(names, codes, groups)
 
-    scored = np.flatnonzero(reasons == "")
-    rows = np.flatnonzero(np.isin(codes, scored))
+    # 1. Find each call's nearest labelled calls.
     neighbours = space.neighbours(k, among=codes >= 0, groups=groups).indices
-    found = neighbour_codes(neighbours[rows], codes)
-    counts = np.zeros((len(names), len(names) + 1))  # the last column collects missing neighbours
-    np.add.at(counts, (codes[rows, None], found), 1)
-    shares = counts[scored, :-1] / counts[scored, :-1].sum(axis=1, keepdims=True)
-    ratios = np.divide(shares, expected[scored], out=np.full_like(shares, ZERO_RATIO), where=shares > 0)
-    hits = np.full(len(space), np.nan)
-    hits[rows] = (found == codes[rows, None]).sum(axis=1) / (found >= 0).sum(axis=1)
+    calls, others = _links(neighbours, codes)
 
-    index, diagonal = [names[code] for code in scored], (np.arange(len(scored)), scored)
+    # 2. Count how often a call of each label (the row) has a neighbour of each label (the column).
+    counts = np.zeros((len(names), len(names)))
+    np.add.at(counts, (codes[calls], codes[others]), 1)
+    counts = pd.DataFrame(counts, names, names).drop(index=list(left_out))
+
+    # 3. P is each row in percent, and P_norm compares that with neighbours drawn at random.
+    P = 100 * counts.div(counts.sum(axis=1), axis=0)
+    ratios = (P / at_random.loc[P.index]).where(P > 0, ZERO_RATIO)
+    P_norm = ratios.apply(np.log2)
+
+    # 4. S is the mean of P's diagonal, so a rare label counts as much as a common one.
+    S, S_norm = _diagonal(P).mean(), _diagonal(P_norm).mean()
+
+    hits = pd.Series(codes[calls] == codes[others]).groupby(calls).mean().reindex(range(len(space)))
+    hits = hits.where(np.isin(codes, P.columns.get_indexer(P.index))).to_numpy(copy=True)
     return NeighbourScores(
-        P=pd.DataFrame(100 * shares, index, names),
-        P_norm=pd.DataFrame(np.log2(ratios), index, names),
-        chance=pd.Series(100 * expected.diagonal(), names),
-        S=float(100 * shares[diagonal].mean()),
-        S_norm=float(np.log2(ratios[diagonal]).mean()),
-        S_chance=float(100 * expected[scored, scored].mean()),
-        left_out={name: reason for name, reason in zip(names, reasons, strict=True) if reason},
-        hits=hits,
-        k=k,
-        codes=codes,
-        neighbours=neighbours,
+        P, P_norm, float(S), float(S_norm), _diagonal(at_random), left_out, hits, k, codes, neighbours
     )
 
 
-def _chance_across(codes: np.ndarray, groups: np.ndarray, n_types: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each label's share among the other groups' calls, averaged over the calls of each label; and groups per label."""
+def _links(neighbours: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    calls, places = np.nonzero((neighbours >= 0) & (codes >= 0)[:, None])
+    return calls, neighbours[calls, places]
+
+
+def _diagonal(table: pd.DataFrame) -> pd.Series:
+    return pd.Series({label: table.at[label, label] for label in table.index})
+
+
+def _chance_among_all(names: list[str], codes: np.ndarray) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Give P for random neighbours, which is each label's share of the calls; and the labels that have no score."""
+    sizes = pd.Series(np.bincount(codes[codes >= 0]), names)
+    shares = np.tile(100 * sizes / sizes.sum(), (len(names), 1))
+    return pd.DataFrame(shares, names, names), dict.fromkeys(sizes.index[sizes == 1], "it has a single call")
+
+
+def _chance_across(names: list[str], codes: np.ndarray, groups: np.ndarray) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Do the same for random neighbours from other groups than the call's own."""
     from scipy.sparse import csr_array
 
     known = codes >= 0
     if len(np.unique(groups[known])) < 2:
         raise NotDefinedError("The labelled calls come from fewer than two known callers or groups.")
-    table = csr_array((np.ones(known.sum()), (codes[known], groups[known])), shape=(n_types, groups.max() + 1))
-    totals = table.sum(axis=1)
-    weights = table / (totals.sum() - table.sum(axis=0))
-    summed = np.outer(weights.sum(axis=1), totals) - (weights @ table.T).toarray()
-    return summed / np.maximum(totals, 1)[:, None], (table > 0).sum(axis=1)
+    table = csr_array((np.ones(known.sum()), (codes[known], groups[known])), shape=(len(names), groups.max() + 1))
+    sizes, spread = table.sum(axis=1), (table > 0).sum(axis=1)
+    if spread.max() < 2:
+        raise NotDefinedError("No label is shared by two callers or groups, so none can be sought in another.")
+    if (spread > 0).sum() < 2:
+        raise NotDefinedError("The calls with a known caller or group all have the same label.")
+    weights = table / (sizes.sum() - table.sum(axis=0))  # each call draws from all that are not its own group's
+    shares = (np.outer(weights.sum(axis=1), sizes) - (weights @ table.T).toarray()) / np.maximum(sizes, 1)[:, None]
+    reasons = ["none of its calls has a known caller or group", "all its calls come from one caller or group"]
+    left_out = {name: reasons[count] for name, count in zip(names, spread, strict=True) if count < 2}
+    return pd.DataFrame(100 * shares, names, names), left_out
 
 
 def chance_level(scores: NeighbourScores, groups: Any, *, within: Sequence[Any] = (), seed: int = 0) -> pd.Series:
@@ -279,7 +274,7 @@ def duration_space(durations_s: Any, *, seed: int = 0) -> VectorSpace:
 
 
 def baselines(
-    spaces: Mapping[str, Space],
+    spaces: Mapping[str, Any],
     labels: Any,
     durations_s: Any,
     *,
@@ -292,7 +287,7 @@ def baselines(
 
     Parameters
     ----------
-    spaces : dict of name -> Space
+    spaces : dict of name -> (calls, features) array, or Space
     labels : (calls,) array-like of str
         "" for no label.
     durations_s : (calls,) array-like
@@ -314,7 +309,7 @@ def baselines(
 
 
 def score_table(
-    space: Space, labels: Any, *, k: int = 5, groups: Any = None, within: Sequence[Any] = (), seed: int = 0
+    space: Any, labels: Any, *, k: int = 5, groups: Any = None, within: Sequence[Any] = (), seed: int = 0
 ) -> pd.DataFrame:
     """Give one space's rows of `baselines`."""
     found = {False: neighbour_scores(space, labels, k=k)}
@@ -323,20 +318,21 @@ def score_table(
             found[True] = neighbour_scores(space, labels, k=k, groups=groups)
     rows = []
     for across, scores in found.items():
-        limits = _or_none(interval, scores, labels, groups, seed=seed) or (np.nan, np.nan)
+        limits = np.nan, np.nan
+        with suppress(NotDefinedError):
+            limits = interval(scores, labels, groups, seed=seed)
         rows.append((across, scores.S, chance_level(scores, groups, within=within, seed=seed).mean(), *limits))
     return pd.DataFrame(rows, columns=["across", "S", "chance", "low", "high"])
 
 
 def score_by_k(
-    space: Space, labels: Any, ks: Sequence[int] = (1, 2, 5, 10, 20, 50, 100, 200), *, seed: int = 0
+    space: Any, labels: Any, ks: Sequence[int] = (1, 2, 5, 10, 20, 50, 100, 200), *, seed: int = 0
 ) -> pd.Series:
     """Compute S for several numbers of neighbours, from a stratified sample of 5,000 calls.
 
     Parameters
     ----------
-    space : Space
-        Such as `study.space` or `study.map_space`.
+    space : (calls, features) array, or Space
     labels : (calls,) array-like of str
         "" for no label.
     ks : sequence of int
@@ -349,6 +345,7 @@ def score_by_k(
     Series
         S in percent, by k.
     """
+    space = as_space(space)
     _, codes = comparable_types(len(space), labels)
     ks = [k for k in ks if k < (codes >= 0).sum()] or [1]
     scored = np.isin(codes, np.flatnonzero(np.bincount(codes[codes >= 0]) > 1))
@@ -383,14 +380,6 @@ def stratified_sample(codes: np.ndarray, limit: int, *, seed: int) -> np.ndarray
     return np.sort(rows[place < quota[codes[rows]]])
 
 
-def distance_blocks(space: Space, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield places in `rows` and their distances to all of `rows`, a few at a time so that memory stays small."""
-    for block in np.array_split(np.arange(len(rows)), -(-(len(rows) ** 2) // BLOCK_PAIRS)):
-        distances = np.array(space.distances(rows[block], rows), dtype=float)
-        distances[np.arange(len(block)), block] = 0
-        yield block, distances
-
-
 @dataclass(frozen=True)
 class Silhouettes:
     """The mean silhouette `SIL`, and each call's value (n,) from -1 to 1: NaN if it was left out or not sampled."""
@@ -403,13 +392,12 @@ class Silhouettes:
         return f"<Silhouettes of {np.isfinite(self.values).sum():,} calls: SIL = {self.SIL:.2f}>"
 
 
-def silhouettes(space: Space, labels: Any, *, seed: int = 0) -> Silhouettes:
+def silhouettes(space: Any, labels: Any, *, seed: int = 0) -> Silhouettes:
     """Compare each labelled call's mean distance to its own type with that to the nearest other type.
 
     Parameters
     ----------
-    space : Space
-        Such as `study.space` or `study.map_space`.
+    space : (calls, features) array, or Space
     labels : (calls,) array-like of str
         "" for no label. Labels with a single call are left out.
     seed : int
@@ -419,6 +407,7 @@ def silhouettes(space: Space, labels: Any, *, seed: int = 0) -> Silhouettes:
     -------
     Silhouettes
     """
+    space = as_space(space)
     _, codes = comparable_types(len(space), labels)
     # Left in, one mistyped label would be the nearest other type of every call around it, and sink them all.
     several = np.append(np.bincount(codes[codes >= 0]) > 1, False)
@@ -427,8 +416,8 @@ def silhouettes(space: Space, labels: Any, *, seed: int = 0) -> Silhouettes:
     rows = rows[np.argsort(codes[rows], kind="stable")]
     own, sizes = codes[rows], np.bincount(codes[rows])
     values = np.full(len(space), np.nan)
-    for block, distances in distance_blocks(space, rows):
-        sums = np.add.reduceat(distances, np.cumsum(sizes) - sizes, axis=1)
+    for block in np.array_split(np.arange(len(rows)), len(rows) ** 2 // BLOCK_PAIRS + 1):
+        sums = np.add.reduceat(space.distances(rows[block], rows), np.cumsum(sizes) - sizes, axis=1)
         mine = np.arange(len(block)), own[block]
         within = sums[mine] / (sizes[own[block]] - 1)
         sums[mine] = np.inf
@@ -439,13 +428,12 @@ def silhouettes(space: Space, labels: Any, *, seed: int = 0) -> Silhouettes:
     return Silhouettes(float(np.average(values[rows], weights=weights)), values, bool(len(rows) < (codes >= 0).sum()))
 
 
-def summarise(space: Space, labels: Any, *, k: int = 5, callers: Any = None, seed: int = 0) -> dict[str, float | None]:
+def summarise(space: Any, labels: Any, *, k: int = 5, callers: Any = None, seed: int = 0) -> dict[str, float | None]:
     """Give the headline scores of one space.
 
     Parameters
     ----------
-    space : Space
-        Such as `study.space` or `study.map_space`.
+    space : (calls, features) array, or Space
     labels : (calls,) array-like of str
         "" for no label.
     k : int
@@ -458,19 +446,10 @@ def summarise(space: Space, labels: Any, *, k: int = 5, callers: Any = None, see
     dict
         `S`, `S_norm`, `SIL` and `S_cross_caller`, with None for whatever these labels and callers do not allow.
     """
-    encode_for(len(space), labels)
-    scores = _or_none(neighbour_scores, space, labels, k=k)
-    across = None if callers is None else _or_none(neighbour_scores, space, labels, k=k, groups=callers)
-    return {
-        "S": scores and scores.S,
-        "S_norm": scores and scores.S_norm,
-        "SIL": scores and silhouettes(space, labels, seed=seed).SIL,
-        "S_cross_caller": across and across.S,
-    }
-
-
-def _or_none(compute: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    try:
-        return compute(*args, **options)
-    except NotDefinedError:
-        return None
+    found: dict[str, float | None] = dict.fromkeys(["S", "S_norm", "SIL", "S_cross_caller"])
+    with suppress(NotDefinedError):
+        scores = neighbour_scores(space, labels, k=k)
+        found.update(S=scores.S, S_norm=scores.S_norm, SIL=silhouettes(space, labels, seed=seed).SIL)
+        if callers is not None:
+            found["S_cross_caller"] = neighbour_scores(space, labels, k=k, groups=callers).S
+    return found

@@ -1,4 +1,4 @@
-"""The neighbourhood graph: call types drawn closer the more often their calls are neighbours (docs/scores.md)."""
+"""The neighbourhood graph: call types drawn closer the more often their calls are neighbours (lesson 05)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Classifying new calls by their neighbours in a study, and asking whether hybrids lie between their parent types."""
+"""The paper's vote on new calls, and whether hybrids lie between their parent types (lesson 07)."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,12 +8,70 @@ import numpy as np
 import pandas as pd
 
 from helpers.errors import CallmapError, NotDefinedError
-from helpers.evaluation import neighbour_codes
-from helpers.labels import encode, encode_for
-from helpers.spaces import Neighbours
+from helpers.labels import decode, encode, encode_for
+from helpers.spaces import Neighbours, Space, VectorSpace, as_space
 
 SHARE = "share_"
 FAMILIAR_QUANTILE = 0.99
+
+
+def vote(X: Any, labels: Any, new_X: Any, *, k: int = 5, min_confidence: float = 0.0) -> pd.DataFrame:
+    """Give each new call the commonest label among its `k` nearest labelled calls.
+
+    Parameters
+    ----------
+    X : (calls, features) array, or Space
+    labels : (calls,) array-like of str
+        "" for no label.
+    new_X : (new calls, features) array, or Space
+        Described in the same way as `X`.
+    k : int
+    min_confidence : float
+        The least share of the vote, 0 to 1, that gives a label.
+
+    Returns
+    -------
+    DataFrame
+        A row per new call, with `predicted_label` and the other columns of `classify`, and `unfamiliar`.
+
+    Examples
+    --------
+    >>> vote([[0], [1], [10], [11]], list("aabb"), [[2], [9]], k=2)["predicted_label"].tolist()
+    ['a', 'b']
+    """
+    known = as_space(X)
+    labelled = encode_for(len(known), labels)[1] >= 0
+    if not labelled.any():
+        raise NotDefinedError("No call has a label, so none can vote.")
+    votes = classify(nearest(known, new_X, k=k, among=labelled), labels, min_confidence=min_confidence)
+    return votes.assign(unfamiliar=unfamiliar(nearest(known, new_X, k=k).distances, known.neighbours(k).distances))
+
+
+def nearest(X: Any, new_X: Any, *, k: int = 5, among: np.ndarray | None = None) -> Neighbours:
+    """Find each new call's `k` nearest known calls. The other new calls play no part.
+
+    Parameters
+    ----------
+    X, new_X : (calls, features) and (new calls, features) arrays, or Spaces
+    k : int
+    among : (calls,) bool array, optional
+        The known calls that may be neighbours; all by default.
+
+    Returns
+    -------
+    Neighbours
+        `indices` (rows of `X`) and `distances`, both (new calls, k).
+    """
+    known = as_space(X)
+    new = new_X if isinstance(new_X, Space) else VectorSpace(new_X, known.metric)
+    width, new_width = (space.calls.values.shape[1] for space in (known, new))
+    if width != new_width:
+        raise CallmapError(
+            f"The known calls have {width:,} features each, and the new calls {new_width:,}. Describe both alike, "
+            "a row per call: give `distances.padded` the same `frames`, or describe all the calls at once."
+        )
+    allowed = np.pad(np.ones(len(known), bool) if among is None else among, (0, len(new)))
+    return known.joined(new).neighbours(k, rows=len(known) + np.arange(len(new)), among=allowed)
 
 
 def classify(neighbours: Neighbours, labels: Any, *, min_confidence: float = 0.0) -> pd.DataFrame:
@@ -37,7 +95,7 @@ def classify(neighbours: Neighbours, labels: Any, *, min_confidence: float = 0.0
     if not 0 <= min_confidence <= 1:
         raise CallmapError(f"min_confidence={min_confidence} is impossible. Give a share from 0 to 1, such as 0.8.")
     names, codes = encode(labels)
-    found = neighbour_codes(neighbours.indices, codes)
+    found = np.append(codes, -1)[neighbours.indices]
     counts = np.zeros((len(found), len(names) + 1))
     np.add.at(counts, (np.arange(len(found))[:, None], found), 1)
     counts[:, -1] = 0  # unlabelled and missing neighbours have no vote
@@ -45,7 +103,7 @@ def classify(neighbours: Neighbours, labels: Any, *, min_confidence: float = 0.0
     confidence = shares.max(axis=1)
     tie = (confidence > 0) & ((shares == confidence[:, None]).sum(axis=1) > 1)
     decided = (confidence > 0) & (confidence >= min_confidence) & ~tie
-    predicted = np.array([*names, ""], dtype=object)[np.where(decided, shares.argmax(axis=1), -1)]
+    predicted = decode(names, np.where(decided, shares.argmax(axis=1), -1))
     table = {"predicted_label": predicted, "confidence": confidence, "tie": tie}
     return pd.DataFrame(table | {SHARE + name: shares[:, code] for code, name in enumerate(names)})
 
@@ -109,7 +167,7 @@ def neighbour_shares(votes: pd.DataFrame, hybrid_labels: Any) -> pd.DataFrame:
     Parameters
     ----------
     votes : DataFrame
-        From `classify`.
+        From `vote` or `classify`.
     hybrid_labels : (new calls,) array-like of str
 
     Returns
@@ -131,7 +189,7 @@ def parent_shares(
     Parameters
     ----------
     votes : DataFrame
-        From `classify`.
+        From `vote` or `classify`.
     hybrid_labels : (new calls,) array-like of str
     labels : (calls,) array-like of str
         The study's labels.
@@ -146,11 +204,11 @@ def parent_shares(
     """
     parents = find_parents(hybrid_labels, labels) if parents is None else parents
     names, codes = encode(labels)
-    hybrid = np.asarray(hybrid_labels, dtype=object)
+    kinds, hybrid = encode_for(len(votes), hybrid_labels)
     shares = votes[[SHARE + name for name in names]].to_numpy()
     outcomes = {}
-    for label in [label for label in encode_for(len(votes), hybrid)[0] if label in parents]:
-        is_parent, rows = np.isin(names, parents[label]), hybrid == label
+    for label in [kind for kind in kinds if kind in parents]:
+        is_parent, rows = np.isin(names, parents[label]), hybrid == kinds.index(label)
         tie, won = votes["tie"].to_numpy()[rows], is_parent[shares[rows].argmax(axis=1)]
         chance = is_parent[codes[codes >= 0]].mean()
         outcomes[label] = pd.DataFrame({"parent": won & ~tie, "other": ~won & ~tie, "tie": tie, "chance": chance})

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from helpers.errors import CallmapError
+from helpers.errors import CallmapError, NotDefinedError
+
+MAX_TYPES = 2_000
 
 
 def encode(labels: Any) -> tuple[list[str], np.ndarray]:
@@ -45,3 +47,24 @@ def encode_for(n_calls: int, labels: Any) -> tuple[list[str], np.ndarray]:
     if len(labels) != n_calls:
         raise CallmapError(f"There are {n_calls:,} calls but {len(labels):,} labels or groups. Give one for each call.")
     return encode(labels)
+
+
+def comparable_types(n_calls: int, labels: Any) -> tuple[list[str], np.ndarray]:
+    """`encode` labels, or say why they hold no types to compare."""
+    names, codes = encode_for(n_calls, labels)
+    if not names:
+        raise NotDefinedError("No call has a label. Label some calls of at least two types.")
+    if len(names) == 1:
+        raise NotDefinedError(f"Every labelled call has the label “{names[0]}”. Comparing types needs at least two.")
+    if len(names) > MAX_TYPES:
+        raise NotDefinedError(
+            f"There are {len(names):,} labels; at most {MAX_TYPES:,} can be scored. Check label_column."
+        )
+    if (np.bincount(codes[codes >= 0]) > 1).sum() < 2:
+        raise NotDefinedError("Fewer than two labels have more than one call. Label more calls of each type.")
+    return names, codes
+
+
+def decode(names: list[str], codes: np.ndarray) -> np.ndarray:
+    """Turn `encode`'s codes back into text, with "" for -1."""
+    return np.array([*names, ""], dtype=object)[codes]

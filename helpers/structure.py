@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from helpers.errors import CallmapError, NotDefinedError
-from helpers.evaluation import comparable_types, stratified_sample
-from helpers.labels import encode_for
-from helpers.spaces import Space
+from helpers.evaluation import stratified_sample
+from helpers.labels import comparable_types, decode, encode_for
+from helpers.spaces import Space, as_space
 
 SAMPLE = 1_500
 TYPICAL_SAMPLE = 100
@@ -37,13 +37,12 @@ class TypeDistances:
         return f"<TypeDistances of {len(self.means)} types: on average {within:.3g} within, {between:.3g} between>"
 
 
-def within_between(space: Space, labels: Any, *, seed: int = 0) -> TypeDistances:
+def within_between(space: Any, labels: Any, *, seed: int = 0) -> TypeDistances:
     """Compare distances within and between types, on a stratified sample of at most about 1,500 calls.
 
     Parameters
     ----------
-    space : Space
-        Such as `study.space` or `study.map_space`.
+    space : (calls, features) array, or Space
     labels : (calls,) array-like of str
         "" for no label.
     seed : int
@@ -54,6 +53,7 @@ def within_between(space: Space, labels: Any, *, seed: int = 0) -> TypeDistances
     TypeDistances
         In the space's own units.
     """
+    space = as_space(space)
     names, codes = comparable_types(len(space), labels)
     rows = stratified_sample(codes, min(SAMPLE, space.sample_limit), seed=seed)
     own, sizes = codes[rows], np.bincount(codes[codes >= 0])
@@ -81,13 +81,13 @@ def _shared_sample(space: Space, map_space: Space, limit: int, seed: int) -> np.
 
 
 def neighbour_preservation(
-    space: Space, map_space: Space, ks: Sequence[int] = (1, 2, 5, 10, 20, 50, 100), *, seed: int = 0
+    space: Any, map_space: Any, ks: Sequence[int] = (1, 2, 5, 10, 20, 50, 100), *, seed: int = 0
 ) -> pd.DataFrame:
     """For each k, give the percentage of a call's k nearest that are still among its k nearest on the map.
 
     Parameters
     ----------
-    space, map_space : Space
+    space, map_space : (calls, features) arrays, or Spaces
         The same calls in the original space and on the map.
     ks : sequence of int
     seed : int
@@ -98,6 +98,7 @@ def neighbour_preservation(
     DataFrame
         A row for each k. Columns: `preserved` and `chance`, in percent.
     """
+    space, map_space = as_space(space), as_space(map_space)
     rows = _shared_sample(space, map_space, SAMPLE, seed)
     ks = [k for k in ks if k < len(space)] or [1]
     before, after = (one.neighbours(max(ks), rows=rows).indices for one in (space, map_space))
@@ -119,12 +120,12 @@ class DistanceCorrelation:
         return f"<DistanceCorrelation: r = {self.r:.2f} over {len(self.original):,} pairs>"
 
 
-def distance_correlation(space: Space, map_space: Space, *, seed: int = 0) -> DistanceCorrelation:
+def distance_correlation(space: Any, map_space: Any, *, seed: int = 0) -> DistanceCorrelation:
     """Correlate original and map distances over all pairs of at most 1,500 calls.
 
     Parameters
     ----------
-    space, map_space : Space
+    space, map_space : (calls, features) arrays, or Spaces
         The same calls in the original space and on the map.
     seed : int
         Draws the sample.
@@ -133,6 +134,7 @@ def distance_correlation(space: Space, map_space: Space, *, seed: int = 0) -> Di
     -------
     DistanceCorrelation
     """
+    space, map_space = as_space(space), as_space(map_space)
     rows = _shared_sample(space, map_space, min(SAMPLE, space.sample_limit), seed)
     original, mapped = (one.distances(rows, rows)[np.triu_indices(len(rows), 1)] for one in (space, map_space))
     if not (np.ptp(original) and np.ptp(mapped)):
@@ -140,7 +142,7 @@ def distance_correlation(space: Space, map_space: Space, *, seed: int = 0) -> Di
     return DistanceCorrelation(float(np.corrcoef(original, mapped)[0, 1]), original, mapped, len(rows) < len(space))
 
 
-def typical_order(space: Space, labels: Any, label: str, *, seed: int = 0) -> np.ndarray:
+def typical_order(space: Any, labels: Any, label: str, *, seed: int = 0) -> np.ndarray:
     """Rank a sample of up to 100 calls of one type, the most typical first.
 
     The order is that of the mean distance to the rest of the sample. But under padding a very short call is near to
@@ -149,7 +151,7 @@ def typical_order(space: Space, labels: Any, label: str, *, seed: int = 0) -> np
 
     Parameters
     ----------
-    space : Space
+    space : (calls, features) array, or Space
     labels : (calls,) array-like of str
         "" for no label.
     label : str
@@ -162,7 +164,7 @@ def typical_order(space: Space, labels: Any, label: str, *, seed: int = 0) -> np
     (at most 100,) int array
         Rows of the calls.
     """
-    labels = np.asarray(labels, dtype=object)
+    space, labels = as_space(space), decode(*encode_for(len(space), labels))
     rng = np.random.default_rng(seed)
     rows = np.sort(rng.permutation(np.flatnonzero(labels == label))[:TYPICAL_SAMPLE])
     if len(rows) < 2:
@@ -179,12 +181,12 @@ def typical_order(space: Space, labels: Any, label: str, *, seed: int = 0) -> np
     return rows[np.lexsort((distances[:, : len(rows)].sum(axis=1), odd_length, outvoted))]
 
 
-def typical_calls(space: Space, labels: Any, *, seed: int = 0) -> dict[str, int]:
+def typical_calls(space: Any, labels: Any, *, seed: int = 0) -> dict[str, int]:
     """Find each label's most typical call: its medoid, among those that `typical_order` allows.
 
     Parameters
     ----------
-    space : Space
+    space : (calls, features) array, or Space
     labels : (calls,) array-like of str
         "" for no label.
     seed : int
@@ -196,10 +198,8 @@ def typical_calls(space: Space, labels: Any, *, seed: int = 0) -> dict[str, int]
 
     Examples
     --------
-    >>> from helpers.spaces import VectorSpace
-    >>> typical_calls(VectorSpace([0, 1, 3, 20, 21, 22]), list("aaabbb"))
+    >>> typical_calls([[0], [1], [3], [20], [21], [22]], list("aaabbb"))
     {'a': 1, 'b': 4}
     """
-    names, codes = encode_for(len(space), labels)
-    text = np.array([*names, ""], dtype=object)[codes]
-    return {name: int(typical_order(space, text, name, seed=seed)[0]) for name in names}
+    space, (names, _) = as_space(space), encode_for(len(space), labels)
+    return {name: int(typical_order(space, labels, name, seed=seed)[0]) for name in names}

@@ -69,3 +69,18 @@ def test_held_out_zebra_finches_are_classified_as_well_as_by_leave_one_out(real_
     assert len(new) == same_calls.sum() == 272
     assert (new.predicted_label == new.label).mean() == pytest.approx(right[same_calls].mean(), abs=0.03)
     assert new.unfamiliar.mean() < 0.04
+
+
+def test_the_vote_on_arrays_is_that_of_scikit_learn():
+    from sklearn.neighbors import KNeighborsClassifier
+
+    rng = np.random.default_rng(0)
+    X, new_X, labels = rng.normal(size=(200, 20)), rng.normal(size=(30, 20)), rng.choice(["a", "b", ""], 200)
+    new_X[0] += 10
+    votes = hybrids.vote(X, labels, new_X)
+    oracle = KNeighborsClassifier(5).fit(X[labels != ""], labels[labels != ""])
+    assert votes["predicted_label"].tolist() == oracle.predict(new_X).tolist()
+    assert np.allclose(votes[["share_a", "share_b"]], oracle.predict_proba(new_X))
+    assert votes["unfamiliar"][0] and votes["unfamiliar"].sum() < 4
+    with pytest.raises(ValueError, match="20 features each, and the new calls 19"):
+        hybrids.vote(X, labels, new_X[:, 1:])

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from callmap.analysis.labelled_search import LabelledSearch
 from helpers import Study, spotter
 from helpers.spaces import VectorSpace
 
@@ -69,26 +70,13 @@ def test_planted_zebra_finch_errors_fill_the_top_of_the_list(real_data, tmp_path
     assert np.mean(caught) >= 0.8
 
 
-def test_labelling_calls_one_by_one_gives_what_a_fresh_search_does():
+@pytest.mark.parametrize("search", ["exact", "approximate"])
+def test_labelling_calls_one_by_one_gives_what_a_fresh_search_does(search):
     rng = np.random.default_rng(0)
     points, labels = rng.normal(size=(400, 20)), np.full(400, "", dtype=object)
     space = VectorSpace(points)
+    space.choose_search(search)
+    kept = LabelledSearch(space, spotter.VOTERS, first=np.arange(400) < 9)
     for size, blank in ((3, 0.3), (1, 0), (30, 0.3), (1, 1), (5, 0.3), (1200, 0.02), (2, 1), (300, 0.9), (2, 0)):
         labels[rng.integers(400, size=size)] = np.where(rng.random(size) < blank, "", rng.choice(["a", "b"], size))
-        assert spotter.spot(space, labels).equals(spotter.spot(VectorSpace(points), labels))
-    first = np.where(np.arange(400) < 9, "c", labels)
-    assert spotter.spot(space, labels).equals(spotter.spot(VectorSpace(points), labels, first_labels=first))
-
-
-def test_a_large_space_is_mended_from_the_calls_nearby():
-    rng = np.random.default_rng(0)
-    points = np.hstack([rng.normal(size=(2000, 4)), np.zeros((2000, 12))])
-    points[:16] += 50  # an island, which has to look far once it has lost a label
-    labels = rng.choice(["a", "b", ""], 2000).astype(object)
-    labels[:16] = "a"
-    space = VectorSpace(points, approximate=True)
-    spotter.spot(space, labels)
-    labels[0], labels[100:120], labels[200:220] = "", "", "b"
-    mended, fresh = (spotter.spot(one, labels, k=15) for one in (space, VectorSpace(points)))
-    same = (mended.filter(like="neighbour_") == fresh.filter(like="neighbour_")).all(axis=1)
-    assert same[:16].all() and same.mean() > 0.99
+        assert spotter.spot(space, labels, nearest=kept.among(labels != "")).equals(spotter.spot(points, labels))

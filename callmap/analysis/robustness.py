@@ -21,8 +21,8 @@ from helpers.defaults import resolve
 from helpers.distances import represent
 from helpers.embedding import embed
 from helpers.errors import CallmapError, NotDefinedError
-from helpers.evaluation import chance_level, comparable_types, neighbour_scores, stratified_sample
-from helpers.labels import encode_for
+from helpers.evaluation import chance_level, neighbour_scores, stratified_sample
+from helpers.labels import comparable_types, decode, encode_for
 from helpers.log import log
 from helpers.parallel import run_tasks
 from helpers.spaces import Neighbours, Space, VectorSpace
@@ -334,13 +334,13 @@ def _checked(n_calls: int, labels: Any, limit: int) -> tuple[np.ndarray, np.ndar
     """Give the labels as an array of text, and their codes."""
     _at_least(MIN_CALLS, limit=limit)
     names, codes = comparable_types(n_calls, labels)
-    return np.array([*names, ""], object)[codes], codes
+    return decode(names, codes), codes
 
 
 def _units(n_calls: int, groups: Any, within: Sequence[Any]) -> np.ndarray:
     """Give (calls, levels) text: each call's group, then its smaller units."""
-    levels = [encode_for(n_calls, level) for level in ([""] * n_calls if groups is None else groups, *within)]
-    return np.column_stack([np.array([*names, ""], object)[codes] for names, codes in levels])
+    levels = ([""] * n_calls if groups is None else groups, *within)
+    return np.column_stack([decode(*encode_for(n_calls, level)) for level in levels])
 
 
 def _draw(codes: np.ndarray, quotas: np.ndarray, rng: np.random.Generator) -> np.ndarray:

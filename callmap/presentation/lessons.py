@@ -25,8 +25,8 @@ from callmap.study.study import Study
 from callmap.text import counted, quote_list
 from helpers.clustering import SMALLEST_DEFAULT_SIZE, cluster
 from helpers.errors import CallmapError, NotDefinedError
-from helpers.evaluation import comparable_types
 from helpers.graph import MAX_NODES
+from helpers.labels import comparable_types
 
 # For `study.vary`: it undoes any change in study.toml to the steps that a lesson follows by hand.
 PLAIN = dict.fromkeys(["distance", "features_file", "decibels", "subtract_median", "zscore", "clip", "metric"])

@@ -12,6 +12,7 @@ import pandas as pd
 
 from callmap import files
 from callmap.analysis import spreading
+from callmap.analysis.labelled_search import LabelledSearch
 from callmap.analysis.types import Types
 from callmap.columns import MAP_COLUMNS, RESULTS
 from callmap.representation.store import Store
@@ -248,10 +249,15 @@ class Study(Pipeline):
         """The spotter's view of the labels after review, a row per call; see `spotter.spot`."""
 
         def compute() -> pd.DataFrame:
-            labels, first = self.human_labels, self.source_labels
-            return spotter.spot(self.space, labels, k=self.settings.k, hashes=self._same_audio, first_labels=first)
+            labels = self.human_labels
+            nearest = self._labelled_search.among(labels != "")
+            return spotter.spot(self.space, labels, k=self.settings.k, hashes=self._same_audio, nearest=nearest)
 
         return self._current("suspects", compute)
+
+    @cached_property
+    def _labelled_search(self) -> LabelledSearch:
+        return LabelledSearch(self.space, max(self.settings.k, spotter.VOTERS), self.source_labels != "")
 
     @cached_property
     def _same_audio(self) -> np.ndarray:
