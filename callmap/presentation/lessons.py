@@ -1,22 +1,25 @@
 """What keeps the lessons' cells short, and lets every lesson run on any study, with or without labels."""
 
 import atexit
+import html
 import io
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import combinations, islice
 from pathlib import Path
 from typing import Any
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import soundfile
+from matplotlib.figure import Figure
 
 from callmap import files
 from callmap.input.sound_files import Recording
-from callmap.presentation.palette import given_by_model
+from callmap.presentation.listening import data_uri
 from callmap.presentation.plots import style
 from callmap.settings import MIN_CALLS, READING
 from callmap.study.calls import count_reasons
@@ -112,10 +115,6 @@ def _commonest(labels: np.ndarray) -> np.ndarray:
     return np.where(pd.Series(labels).isin(counts.index[:MAX_NODES]), labels, "")
 
 
-def _people_labels(study: Study) -> np.ndarray:
-    return np.where(given_by_model(study), "", study.labels)
-
-
 def caveat(study: Study, labels: np.ndarray) -> str:
     """Say why scores of some labels are not an independent check, as small print for a figure.
 
@@ -130,7 +129,7 @@ def caveat(study: Study, labels: np.ndarray) -> str:
     str
         Empty if the labels are the source's.
     """
-    current = _people_labels(study)
+    current = study.human_labels
     if (labels != current)[labels != ""].any():
         return "Not independent: these labels are stand-ins, cut from the map."
     changed = int((current != study.source_labels).sum())
@@ -157,7 +156,7 @@ def labels_or_clusters(study: Study, *, fewest: int = 0) -> np.ndarray:
     """
     study.reviews.refresh()
     style.use(study)  # the plots that are given only labels then know their display names
-    labels, by_model = _people_labels(study), int(given_by_model(study).sum())
+    labels, by_model = study.human_labels, int(study.by_model.sum())
     if by_model:
         print(f"This lesson leaves out {counted(by_model, 'label')} from a model, which would only agree with itself.")
     try:
@@ -202,6 +201,51 @@ def headline_scores(study: Study) -> pd.DataFrame:
     columns = {"S_cross_caller": "S across callers", "S": "S among all calls"}
     table = pd.DataFrame(rows.values(), index=list(rows), columns=list(columns), dtype=float)
     return table.rename(columns=columns).round(1)
+
+
+def interact(**controls: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Show some controls and, below them, what the decorated function returns for their values.
+
+    `ipywidgets.interact` draws into an Output widget, which can hang `jupyter execute` and Voila (nbclient issue 312).
+
+    Parameters
+    ----------
+    **controls : ipywidgets controls, or lists of choices
+        One for each of the function's parameters. It returns a figure, a `listen`, a table, text, or a tuple of them.
+    """
+    import ipywidgets
+    from IPython.display import display
+
+    for name, control in controls.items():
+        controls[name] = control if isinstance(control, ipywidgets.Widget) else ipywidgets.Dropdown(options=control)
+        controls[name].description, controls[name].style.description_width = name, "initial"
+        controls[name].continuous_update = False
+
+    def show(function: Callable[..., Any]) -> Callable[..., Any]:
+        def update(_: object = None) -> None:
+            try:
+                shown = function(**{name: control.value for name, control in controls.items()})
+            except CallmapError as error:
+                shown = error
+            view.value = "".join(map(_as_html, shown if isinstance(shown, tuple) else [shown]))
+
+        view = ipywidgets.HTML()
+        update()
+        for control in controls.values():
+            control.observe(update, "value")
+        display(ipywidgets.VBox([*controls.values(), view]))
+        return function
+
+    return show
+
+
+def _as_html(shown: Any) -> str:
+    if not isinstance(shown, Figure):
+        return shown._repr_html_() if hasattr(shown, "_repr_html_") else f"<pre>{html.escape(str(shown))}</pre>"
+    png = io.BytesIO()
+    shown.savefig(png, format="png", dpi=100)
+    plt.close(shown)  # or the notebook would show it a second time
+    return f'<img style="max-width:100%" src="{data_uri(png.getvalue(), "image/png")}">'
 
 
 @contextmanager
@@ -358,20 +402,3 @@ def write_mixtures(parents: Projection, folder: Path, *, pairs: int = 4, each: i
             fade = np.interp(np.arange(length), len(first) / 2 + np.array([-0.1, 0.1]) * length, [0, 1])
             sounds.append(("+".join(pair), (1 - fade) * start[:length] + fade * end[-length:], rate))
     return _write_sounds(parents, sounds, folder / "mixtures.csv")
-
-
-# Only students' copies of the 0.1.0 lessons call these.
-
-
-def write_calls(study: Study, rows: pd.Index, labels: np.ndarray, path: Path) -> Path:
-    """Write a call table of the calls at `rows`, with `labels` (calls,) for theirs. The audio stays where it is."""
-    table = study.calls[["filename", "onset_s", "offset_s", "channel", "individual"]].assign(label=labels)
-    files.write_ours(path, files.csv_bytes(table.loc[rows.sort_values()]))
-    return path
-
-
-def study_like(study: Study, table: Path) -> Study:
-    """Make a study of a `write_calls` table, in a folder beside it, that measures calls as `study` does."""
-    if study.settings.features_file:
-        print("Your features_file cannot describe the sounds that this lesson makes, so acoustic features stand in.")
-    return Study(table, audio=study.clips.folder, out=table.with_suffix(""), **_measuring(study))

@@ -9,14 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import soundfile
 
-from callmap.presentation import closeups, palette
+from callmap.presentation import palette
 from helpers.errors import CallmapError
 
 if TYPE_CHECKING:
     from IPython.display import HTML
-
-    from callmap.study.projection import Projection
-    from callmap.study.study import Study
 
 BROWSER_RATES_HZ = (8_000, 96_000)
 HIGHEST_AUDIBLE_HZ = 14_000  # for most adults
@@ -80,12 +77,11 @@ def wav_bytes(samples: np.ndarray, rate: float, speed: float | None = None) -> b
     return buffer.getvalue()
 
 
-def call_sound(
-    study: "Study | Projection", call: int, *, speed: float | None = None, max_samples: int = 3_000_000
-) -> tuple[bytes, str]:
+def call_sound(study: Any, call: int, *, speed: float | None = None, max_samples: int = 3_000_000) -> tuple[bytes, str]:
     """Give a call as a WAV file of its first `max_samples`, and a note if it was slowed or cut short."""
-    samples, rate = study.audio(int(call))
-    speed = audible_speed(samples, rate, fmin_hz=study.settings.fmin_hz or 0) if speed is None else speed
+    samples, rate = study.audio(int(call)) if hasattr(study, "audio") else study[call]
+    fmin_hz = study.settings.fmin_hz or 0 if hasattr(study, "settings") else 0
+    speed = audible_speed(samples, rate, fmin_hz=fmin_hz) if speed is None else speed
     kept = samples[:max_samples]
     sound = wav_bytes(kept, rate, speed)
     notes = [f"{1 / speed:g}× slower"] if speed < 1 else [f"{speed:g}× faster"] if speed > 1 else []
@@ -110,17 +106,19 @@ def data_uri(content: bytes, kind: str = "audio/wav") -> str:
 
 
 def listen(
-    study: "Study | Projection", indices: Any, titles: Sequence[str] | None = None, *, speed: float | None = None
+    study: Any, indices: Any, titles: Sequence[str] | None = None, *, labels: Any = None, speed: float | None = None
 ) -> "HTML":
     """Show a player for each of some calls, in a notebook.
 
     Parameters
     ----------
-    study : Study or Projection
+    study : list of (samples, rate), Study or Projection
     indices : array-like of int
-        Rows of `study.calls`; at most 200.
+        The calls' rows; at most 200.
     titles : list of str, optional
         One for each call; by default its row and label.
+    labels : (calls,) array-like of str, optional
+        The labels of a list of sounds.
     speed : float, optional
         0.1 is ten times slower and lower. By default only ultrasound is slowed.
 
@@ -135,12 +133,18 @@ def listen(
         raise CallmapError(f"A cell can hold {MAX_PLAYERS} players, not {len(calls):,}. Choose fewer calls.")
     if titles is not None and len(titles) != len(calls):
         raise CallmapError(f"There are {len(calls)} calls but {len(titles)} titles. Give one for each call.")
-    players, by_model = [], palette.given_by_model(study)
-    for call, title in zip(calls, [None] * len(calls) if titles is None else titles, strict=True):
-        closeups.check_call(study, call)
+    if hasattr(study, "calls"):
+        marks = np.where(palette.given_by_model(study), " (model)", "")
+        labels = [
+            palette.display_name(study, one) + mark for one, mark in zip(study.calls["label"], marks, strict=True)
+        ]
+    names = np.full(len(study), "") if labels is None else np.asarray(labels)
+    players = []
+    for place, call in enumerate(calls):
+        if not 0 <= call < len(names):
+            raise CallmapError(f"There is no call #{call}. They are numbered from 0 to {len(names) - 1:,}.")
         sound, note = call_sound(study, call, speed=speed)
-        name = palette.display_name(study, study.calls["label"].iat[call]) + " (model)" * bool(by_model[call])
-        caption = f"#{call} {name}" if title is None else str(title)
+        caption = f"#{call} {names[call]}" if titles is None else str(list(titles)[place])
         caption += f" ({note})" if note else ""
         players.append(
             f'<figure style="margin:0;width:170px;font-size:12px"><figcaption>{html.escape(caption)}</figcaption>'
