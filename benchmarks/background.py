@@ -14,8 +14,8 @@ import soundfile as sf
 from common import real_data
 
 from helpers import Study
+from helpers.distances import outline
 from helpers.evaluation import neighbour_scores
-from helpers.outline import outline
 from helpers.spaces import VectorSpace
 
 CALLS = int(sys.argv[1]) if sys.argv[1:] else 400
@@ -72,7 +72,7 @@ def write_call(source: str, path: Path, treatment: dict, rng: np.random.Generato
 
 calls = pd.read_csv(real_data() / "zebra_finch/single_calls.csv").sample(CALLS, random_state=0)
 halves = np.arange(CALLS) % 2
-print("| Half of the calls have | By half: plain | By half: default | By type: plain | By type: default |")
+print("| Half of the calls have | By half: arrays | By half: study | By type: arrays | By type: study |")
 print("|---" * 5 + "|")
 for name, treatments in TRIALS.items():
     with tempfile.TemporaryDirectory() as scratch:
@@ -85,7 +85,7 @@ for name, treatments in TRIALS.items():
             folder / "calls.csv", index=False
         )
         study = Study(folder / "calls.csv", out=folder / "study")
-        plain = VectorSpace([outline(decibels, study.settings) for decibels in study.spectrograms])
+        plain = VectorSpace(outline(study.spectrograms))
         labellings = [study.calls[by].astype(str).to_numpy() for by in ("half", "label")]
         scores = [neighbour_scores(space, labels).S for labels in labellings for space in (plain, study.space)]
         print(f"| {name} |", *(f"{score:.0f} |" for score in scores), flush=True)

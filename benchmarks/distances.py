@@ -5,7 +5,6 @@ import tempfile
 import numpy as np
 from common import PAPER_CALLS, real_data, recall, timed
 
-from callmap.representation.store import Store
 from helpers import Study
 from helpers.parallel import run_tasks
 from helpers.spaces import Space
@@ -16,7 +15,7 @@ CHECKED = 500
 def bare(study: Study, distance: str) -> Space:
     """Give a space that keeps nothing on disk, with its kernels loaded."""
     space = study.vary(distance=distance).space
-    space.store = Store()
+    space.store = None
     space.neighbours(5, rows=[0, 1])
     return space
 

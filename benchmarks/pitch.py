@@ -11,6 +11,7 @@ import pandas as pd
 import parselmouth
 from common import real_data
 
+from callmap.representation.calls import band
 from helpers import Study, features
 
 SETS = {
@@ -51,7 +52,7 @@ def compare(samples: np.ndarray, rate: float, band_hz: tuple, f0_range_hz: tuple
 with tempfile.TemporaryDirectory() as scratch:
     for name, source in SETS.items():
         study = Study(real_data() / source, out=f"{scratch}/{name}", distance="features")
-        ranges = features.band(study.settings), (study.settings.f0_min_hz, study.settings.f0_max_hz)
+        ranges = band(study.settings), (study.settings.f0_min_hz, study.settings.f0_max_hz)
         chosen = np.random.default_rng(0).permutation(len(study.calls))[:CALLS]
         table = pd.DataFrame(filter(None, (compare(*study.audio(call), *ranges) for call in chosen)))
         print(f"{name}, {len(table)} calls:", ", ".join(f"{key} {share:.0%}" for key, share in table.mean().items()))

@@ -25,16 +25,7 @@ PAPER: dict[str, Any] = {
 
 PATH_SETTINGS = ("features_file", "recordings_table", "recording")
 
-# Each value of `distance`, and the `Representation` that implements it.
-DISTANCES = {
-    "outline": "helpers.distances:Outline",
-    "adapted": "callmap.representation.adapted:Adapted",
-    "pad": "helpers.distances:Padded",
-    "stretch": "helpers.distances:Stretched",
-    "shift": "helpers.distances:Shifted",
-    "dtw": "helpers.distances:Warped",
-    "features": "callmap.representation.feature_space:Features",
-}
+DISTANCES = ("outline", "adapted", "pad", "stretch", "shift", "dtw", "features")
 
 # The settings that only some distances read.
 _OF_PICTURES = tuple(name for name in DISTANCES if name != "features")

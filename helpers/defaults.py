@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.fft
 
-from callmap.settings import Settings
+from helpers.background import separate
 from helpers.errors import CallmapError
-from helpers.foreground import separate
-from helpers.spectrograms import count_empty_bands, frame_samples
+from helpers.stft import Options, Range, Sound, band_edges, box_of, count_empty_bands, frame_samples
 
+CHOSEN = ("window_s", "hop_s", "fmin_hz", "fmax_hz", "n_bands")
 SAMPLE_CALLS = 400
 TRIMMED_CALLS = 150
 STRAY_SHARE = 0.1
@@ -50,7 +51,7 @@ def _rumble_top_hz(densities: np.ndarray, duration_s: float) -> float:
     return min(_CENTRES_HZ[hump + np.argmin(level[hump : hump + above[0]])], reach_hz) if len(above) else 0.0
 
 
-def call_bands(calls: Iterable[tuple[np.ndarray, float]], duration_s: float) -> np.ndarray:
+def call_bands(calls: Iterable[Sound], duration_s: float) -> np.ndarray:
     """Find where each call's sound lies, giving (calls, 3): its lowest, loudest and highest frequency in Hz.
 
     That is where it comes within 25 dB of its peak and stands clear of its noise floor, rumble aside.
@@ -79,9 +80,9 @@ def _ceiling_hz(calls: pd.DataFrame, wanted_hz: float, peak_hz: float) -> float:
     return float(rate / 2)
 
 
-def _band(settings: Settings, calls: pd.DataFrame, bands: np.ndarray, boxes_hz: np.ndarray) -> tuple[float, float]:
-    if settings.preset == "paper" or not len(bands):
-        return settings.fmin_hz or 0.0, settings.fmax_hz or float(calls["sample_rate_hz"].min() / 2)
+def _band(given: dict[str, Any], calls: pd.DataFrame, bands: np.ndarray, boxes_hz: np.ndarray) -> Range:
+    if not len(bands):
+        return given.get("fmin_hz", 0.0), given.get("fmax_hz") or float(calls["sample_rate_hz"].min() / 2)
     # Wide percentiles, so that a rare call type keeps its place.
     low, high = np.percentile(bands[:, 0], 2), np.percentile(bands[:, 2], 98)
     boxes = boxes_hz[(boxes_hz[:, 1] >= boxes_hz[:, 0]) & (boxes_hz[:, 1] > 0)]
@@ -96,8 +97,8 @@ def _band(settings: Settings, calls: pd.DataFrame, bands: np.ndarray, boxes_hz: 
         low = middles[boxes[:, 1] < 1.2 * low].min(initial=low)
         high = middles[boxes[:, 0] > high / 1.2].max(initial=high)
     wanted = _rounded(1.1 * high)
-    top = settings.fmax_hz or min(wanted, _ceiling_hz(calls, wanted, float(np.median(bands[:, 1]))))
-    return (_rounded(min(0.9 * low, top / 2)) if settings.fmin_hz is None else settings.fmin_hz), top
+    top = given.get("fmax_hz") or min(wanted, _ceiling_hz(calls, wanted, float(np.median(bands[:, 1]))))
+    return given.get("fmin_hz", _rounded(min(0.9 * low, top / 2))), top
 
 
 def _natural_window_s(duration_s: float) -> float:
@@ -105,9 +106,7 @@ def _natural_window_s(duration_s: float) -> float:
     return min(duration_s / 5.5, 0.025 * (duration_s / 0.14) ** 0.5)
 
 
-def _trimmed_s(
-    sample: list[tuple[np.ndarray, float]], boxes_hz: np.ndarray, settings: Settings, duration_s: float
-) -> float:
+def _trimmed_s(sample: list[Sound], boxes_hz: np.ndarray, options: Options, duration_s: float) -> float:
     """Find the median length of the calls without their margins, starting from that of the clips.
 
     Trimming needs a window, which in turn depends on the length, so the two are refined together.
@@ -115,11 +114,10 @@ def _trimmed_s(
     shortest_s = 32 / min(rate for _, rate in sample)
     for _ in range(6):
         window_s = max(_natural_window_s(duration_s), shortest_s)
-        rough = {"window_s": window_s, "hop_s": window_s / 3, "n_bands": 20, "bandpass_hz": None}
-        trial = settings.model_copy(update=rough)
+        trial = options._replace(window_s=window_s, hop_s=window_s / 3, n_bands=20, bandpass_hz=None)
         lengths_s = []
         for (samples, rate), box_hz in zip(sample, boxes_hz, strict=False):
-            frames = separate(samples, rate, trial, box_hz=box_hz).weights.sum()
+            frames = separate(samples, rate, trial, box=box_of(box_hz, window_s)).weights.sum()
             lengths_s.append(frames * frame_samples(rate, trial)[1] / rate)
         previous_s, duration_s = duration_s, float(np.median(lengths_s))
         if duration_s > 0.8 * previous_s:
@@ -128,83 +126,74 @@ def _trimmed_s(
 
 
 def resolve(
-    settings: Settings,
+    given: dict[str, Any],
     calls: pd.DataFrame,
-    sample: Iterable[tuple[np.ndarray, float]],
+    sample: Iterable[Sound],
     *,
     boxes_hz: np.ndarray | None = None,
-) -> Settings:
-    """Fill in the spectrogram settings that are `None`, and check that the result is possible.
+    allow_empty_bands: bool = False,
+) -> dict[str, Any]:
+    """Add the window, hop and band to the `given` keywords of a spectrogram, and check that the result is possible.
 
     Parameters
     ----------
     calls : DataFrame
         Has `filename`, `duration_s` and `sample_rate_hz`.
     sample : iterable of (samples, rate)
-        The first few hundred of `calls`. It is read only if the band or the window is needed.
+        A few hundred of `calls`. It is read only if the band or the window is needed.
     boxes_hz : (calls, 2) array, optional
-        Each call's drawn bounds, as in `Clips.boxes_hz`.
+        Each call's drawn bounds, or NaN. Those of the `sample` come first.
     """
+    given = {name: value for name, value in given.items() if value is not None}
     boxes_hz = np.full((len(calls), 2), np.nan) if boxes_hz is None else boxes_hz
     duration_s = float(calls["duration_s"].median())
-    needed = settings.preset != "paper" and None in (settings.fmin_hz, settings.fmax_hz)
     sample = iter(sample)
-    first = [] if settings.window_s else list(islice(sample, TRIMMED_CALLS))
-    bands = call_bands(chain(first, sample), duration_s) if needed else np.empty((0, 3))
-    low, high = _band(settings, calls, bands, boxes_hz)
-    calls = calls[calls["sample_rate_hz"] >= 2 * high] if low < high else calls
+    first = [] if "window_s" in given else list(islice(sample, TRIMMED_CALLS))
+    bands = np.empty((0, 3)) if {"fmin_hz", "fmax_hz"} <= set(given) else call_bands(chain(first, sample), duration_s)
+    low, high = _band(given, calls, bands, boxes_hz)
+    options = Options(**given | {"fmin_hz": low, "fmax_hz": high})
+    band_edges(options)  # refuses a band that does not rise
+    calls = calls[calls["sample_rate_hz"] >= 2 * high]
     if calls.empty:
         raise CallmapError(f"fmax_hz={high:g} is above half the sample rate of every recording. Lower it.")
-    if low >= high:
-        raise CallmapError(f"fmin_hz={low:g} is not below fmax_hz={high:g}. Lower the first or raise the second.")
     rates = np.unique(calls["sample_rate_hz"]).tolist()
 
     if first:
-        banded = settings.model_copy(update={"fmin_hz": low, "fmax_hz": high})
-        duration_s = _trimmed_s(first, boxes_hz, banded, duration_s)
-    window_s = settings.window_s or _rounded(max(_natural_window_s(duration_s), 32 / rates[0], settings.hop_s or 0))
-    hop_s = settings.hop_s or _rounded(max(window_s / 6, 2.1 / rates[0]))
-    chosen = {"fmin_hz": low, "fmax_hz": high, "window_s": window_s, "hop_s": hop_s, "n_bands": settings.n_bands or 40}
-    resolved = settings.model_copy(update=chosen)
-    _check(resolved, calls, rates[0])
+        duration_s = _trimmed_s(first, boxes_hz, options, duration_s)
+        window_s = max(_natural_window_s(duration_s), 32 / rates[0], given.get("hop_s", 0))
+        options = options._replace(window_s=_rounded(window_s))
+    options = options._replace(hop_s=given.get("hop_s") or _rounded(max(options.window_s / 6, 2.1 / rates[0])))
+    _check(options, calls, rates[0])
 
-    while settings.preset != "paper" and any(count_empty_bands(rate, resolved) for rate in rates):
-        if not settings.window_s and (settings.n_bands or window_s < duration_s / 4) and window_s < 10:
-            chosen["window_s"] = window_s = _rounded(window_s * 1.2)
-        elif not settings.n_bands and chosen["n_bands"] > 2:
-            chosen["n_bands"] -= 1
+    while not allow_empty_bands and any(count_empty_bands(rate, options) for rate in rates):
+        window_s, n_bands = options.window_s, options.n_bands
+        if "window_s" not in given and ("n_bands" in given or window_s < duration_s / 4) and window_s < 10:
+            options = options._replace(window_s=_rounded(window_s * 1.2))
+        elif "n_bands" not in given and n_bands > 2:
+            options = options._replace(n_bands=n_bands - 1)
         else:
             boxed = np.isfinite(boxes_hz).any() and high < 300
             raise CallmapError(
-                f"window_s={window_s:g} cannot resolve n_bands={chosen['n_bands']} between {low:g} and {high:g} Hz: "
+                f"window_s={window_s:g} cannot resolve n_bands={n_bands} between {low:g} and {high:g} Hz: "
                 "some bands would be empty. Use a longer window, fewer bands or a wider range."
                 + (" If the table's frequency bounds are in kHz, end their headers in (kHz)." if boxed else "")
             )
-        resolved = settings.model_copy(update=chosen)
-    return resolved
+    return {name: getattr(options, name) for name in CHOSEN} | given
 
 
-def _check(settings: Settings, calls: pd.DataFrame, rate: float) -> None:
-    assert settings.window_s and settings.hop_s and settings.n_bands and settings.fmax_hz
-    window, hop = frame_samples(rate, settings)
-    frames = calls["duration_s"] / settings.hop_s
-    if window < 4 or hop < 1:
-        name, least = ("window_s", 4) if window < 4 else ("hop_s", 1)
-        raise CallmapError(
-            f"{name}={getattr(settings, name):g} is too short at {rate:g} Hz. Make it over {least / rate:.2g} seconds."
-        )
-    for name, value in (("window_s", settings.window_s), ("hop_s", settings.hop_s)):
+def _check(options: Options, calls: pd.DataFrame, rate: float) -> None:
+    frame_samples(rate, options)  # refuses too few samples
+    frames = calls["duration_s"] / options.hop_s
+    for name, value in (("window_s", options.window_s), ("hop_s", options.hop_s)):
         if value > max(2 * calls["duration_s"].max(), 0.1):
             raise CallmapError(f"{name}={value:g} is far longer than any call. It is in seconds: 30 ms is 0.03.")
-    if frames.max() > MAX_CALL_FRAMES or frames.sum() * settings.n_bands > MAX_STUDY_VALUES:
+    if frames.max() > MAX_CALL_FRAMES or frames.sum() * options.n_bands > MAX_STUDY_VALUES:
         raise CallmapError(
-            f"hop_s={settings.hop_s:g} gives {frames.sum():,.0f} frames, {frames.max():,.0f} of them in one call. The "
-            f"limits are {MAX_STUDY_VALUES // settings.n_bands:,} and {MAX_CALL_FRAMES:,}. Use a longer hop."
+            f"hop_s={options.hop_s:g} gives {frames.sum():,.0f} frames, {frames.max():,.0f} of them in one call. The "
+            f"limits are {MAX_STUDY_VALUES // options.n_bands:,} and {MAX_CALL_FRAMES:,}. Use a longer hop."
         )
-    if settings.bandpass_hz and not settings.bandpass_hz[0] < min(settings.bandpass_hz[1], settings.fmax_hz):
+    if options.bandpass_hz and not options.bandpass_hz[0] < min(options.bandpass_hz[1], options.fmax_hz):
         raise CallmapError(
-            f"bandpass_hz={list(settings.bandpass_hz)} passes nothing below fmax_hz={settings.fmax_hz:g}. "
+            f"bandpass_hz={list(options.bandpass_hz)} passes nothing below fmax_hz={options.fmax_hz:g}. "
             "Give the low edge first, as in bandpass_hz=300,3000."
         )
-    if settings.clip and not settings.zscore:
-        raise CallmapError("clip=true cuts z-scores to [0, 3], so it needs zscore=true.")

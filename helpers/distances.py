@@ -1,204 +1,231 @@
-"""From calls to a space: the interface that every `distance` has, and those that compare whole spectrograms."""
+"""Ways to compare spectrograms of unequal length.
 
-from collections.abc import Iterator
-from functools import partial
-from itertools import starmap
-from pkgutil import resolve_name
-from typing import Any
+`padded`, `stretched` and `outline` give a row of numbers for each call. `shifted` and `warped` align each pair of calls
+anew, so they give a `Space`. Maps and scores take either.
+"""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy.fft
 
-from callmap.input.audio import MANY_CALLS
-from callmap.representation.calls import Calls
-from callmap.representation.store import Arrays
-from callmap.settings import DISTANCES, DistanceSettings, Settings
-from helpers.foreground import DEPTH_DB
-from helpers.outline import outline, summarise
-from helpers.parallel import run_tasks
+from helpers import transforms
+from helpers.background import call_alone
+from helpers.errors import CallmapError
 from helpers.ragged import Ragged
-from helpers.spaces import DtwSpace, ShiftSpace, Space
-from helpers.transforms import for_metric, preprocess, stretch
+from helpers.transforms import for_metric, refuse_non_finite, stretch
 
-CALLS_PER_PART = 1000
+if TYPE_CHECKING:  # worker processes start sooner without its compiler
+    from helpers.spaces import Space
 
+Pictures = Iterable[np.ndarray]
 
-class Representation:
-    """One way to compare calls. Studies, projections and sweeps reach a space only through these methods.
-
-    A subclass overrides what it needs. One that describes each spectrogram alone needs only `prepare` and `alignment`.
-    """
-
-    alignment = ""  # how spectrograms are made comparable, for `describe`; it may name settings, as in {dtw_band}
-
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-
-    def resolve(self, calls: Calls) -> Settings:
-        """Fill in the settings of its own that are worked out from the calls."""
-        return self.settings
-
-    def depends_on(self, calls: Calls) -> Any:
-        """Give all that the space depends on, beyond the calls' audio and the spectrogram settings."""
-        return self.settings.values_in(DistanceSettings)
-
-    def fit(self, calls: Calls) -> Arrays:
-        """Learn from a study's calls. The arrays are kept, and passed to `space` for these calls and for new ones."""
-        return {}
-
-    def space(self, calls: Calls, state: Arrays) -> Space:
-        """Make the space. Given the `state`, a call's place must not depend on the other `calls`."""
-        return self.compare(self.prepared(calls))
-
-    def describe(self) -> str:
-        """Say in a sentence, for a methods section, how calls were compared."""
-        steps = {
-            "converted back to power": not self.settings.decibels,
-            "freed of each frame's median": self.settings.subtract_median,
-            "z-scored": self.settings.zscore,
-            "clipped to [0, 3]": self.settings.clip,
-        }
-        done = [step for step, used in steps.items() if used]
-        done.append(self.alignment.format(**dict(self.settings)))
-        return f"Spectrograms were {', '.join(done)} and compared by {self.metric_name} distance."
-
-    @property
-    def metric_name(self) -> str:
-        """The metric as a sentence spells it."""
-        metric = self.settings.metric
-        return metric.title() if metric in ("euclidean", "manhattan") else metric
-
-    def prepare(self, decibels: np.ndarray) -> np.ndarray:
-        """Turn one (frames, bands) spectrogram in dB into what is compared."""
-        return for_metric(preprocess(decibels, self.settings), self.settings.metric)
-
-    def prepare_parts(self, calls: Calls) -> Iterator[Ragged]:
-        """Prepare all the calls, a part at a time."""
-        return (part.transformed(self.prepare) for part in calls.spectrograms.parts(CALLS_PER_PART))
-
-    def prepared(self, calls: Calls) -> Ragged:
-        """Give every call as it is compared, as float32."""
-        store, settings = calls.store.within(self.depends_on(calls)), self.settings.values_in(DistanceSettings)
-        return store.ragged("prepared", settings, lambda: self.prepare_parts(calls))
-
-    def compare(self, prepared: Ragged) -> Space:
-        """Make the space of prepared calls."""
-        return Space(prepared, metric=self.settings.metric)
+FRAMES = 32
+DURATION_WEIGHT = 0.5
+TEXTURE_WEIGHT = 3  # textures lie about three times closer together than shapes, so this lets both count
 
 
-class Padded(Representation):
-    """The paper's recipe."""
-
-    alignment = "zero-padded on the right"
-
-
-class Stretched(Representation):
-    """Every call is brought to one length."""
-
-    alignment = "stretched to {stretch_frames} frames"
-
-    def prepare(self, decibels: np.ndarray) -> np.ndarray:
-        stretched = stretch(preprocess(decibels, self.settings), self.settings.stretch_frames)
-        return for_metric(stretched, self.settings.metric)
-
-
-class Shifted(Representation):
-    """The paper's time shift."""
-
-    alignment = "slid along each other to their best match (at least 90% of the shorter overlapping)"
-
-    def compare(self, prepared: Ragged) -> Space:
-        return ShiftSpace(prepared, metric=self.settings.metric)
-
-
-class Warped(Representation):
-    """Dynamic time warping."""
-
-    alignment = "aligned by dynamic time warping (band {dtw_band:g}; only the calls nearest when stretched)"
-
-    def prepare(self, decibels: np.ndarray) -> np.ndarray:
-        values = super().prepare(decibels)
-        # Warping compares frames, so it is the average frame that must have length 1.
-        return values * len(values) ** 0.5 if self.settings.metric in ("cosine", "correlation") else values
-
-    def compare(self, prepared: Ragged) -> Space:
-        return DtwSpace(prepared, metric=self.settings.metric, band=self.settings.dtw_band)
-
-
-class Outline(Representation):
-    """A call's broad shape, texture and duration; see `outline`."""
-
-    alignment = (
-        "reduced to outlines (beforehand trimmed to the call, less 1.5 times the mean spectrum of the quiet frames in "
-        f"and around it, and levelled off {DEPTH_DB} dB below the peak; then stretched to {{stretch_frames}} frames "
-        "and described by low cepstral coefficients, the modulation spectrum and the log duration, "
-        "with weight {duration_weight:g})"
-    )
-
-    def prepare(self, decibels: np.ndarray) -> np.ndarray:
-        return outline(decibels, self.settings)
-
-    def prepare_parts(self, calls: Calls) -> Iterator[Ragged]:
-        pictures, step = calls.foregrounds, partial(summarise, settings=self.settings)
-        tasks = [(part, step) for part in pictures.parts(CALLS_PER_PART)]
-        if len(calls) < MANY_CALLS or not isinstance(pictures.values, np.memmap):
-            return starmap(Ragged.transformed, tasks)
-        return run_tasks(Ragged.transformed, tasks, title="Outlines", processes=True)
-
-
-def representation_for(settings: Settings) -> Representation:
-    """Give the representation that `settings.distance` names."""
-    return resolve_name(DISTANCES[settings.distance])(settings)
-
-
-def represent(calls: Calls, *, fitted_to: Calls | None = None) -> Space:
-    """Make the space of `calls` under their settings, with a state that is learned from them or from `fitted_to`."""
-    representation, known = representation_for(calls.settings), fitted_to or calls
-    store = known.store.within(representation.depends_on(known))
-    space = representation.space(calls, store.arrays("fitted", None, lambda: representation.fit(known)))
-    space.choose_search(calls.settings.search)
-    if not fitted_to:
-        space.store = store
-    return space
-
-
-def prepare(decibels: np.ndarray, settings: Settings) -> np.ndarray:
-    """Turn one spectrogram into what `settings.distance` compares. No other call is consulted.
+def preprocess(
+    picture: np.ndarray,
+    *,
+    decibels: bool = True,
+    subtract_median: bool = False,
+    zscore: bool = True,
+    clip: bool = False,
+) -> np.ndarray:
+    """Apply the paper's optional steps to one spectrogram, in the order of the options.
 
     Parameters
     ----------
-    decibels : (frames, bands) array
-        In dB, as in `study.spectrograms[i]`.
-    settings : Settings
+    picture : (frames, bands) array
+        In dB.
+    decibels : bool
+        False turns it back into power.
+    subtract_median : bool
+        Take each frame's median from it.
+    zscore : bool
+        Give the whole picture mean 0 and standard deviation 1.
+    clip : bool
+        Cut the z-scores to [0, 3].
+    """
+    if clip and not zscore:
+        raise CallmapError("clip=true cuts z-scores to [0, 3], so it needs zscore=true.")
+    values = picture if decibels else 10 ** (picture / 10)
+    if subtract_median:
+        values = values - np.median(values, axis=1, keepdims=True)
+    if zscore:
+        values = transforms.zscore(values)
+    return np.clip(values, 0, 3) if clip else values
+
+
+def _checked(pictures: Pictures) -> list[np.ndarray]:
+    arrays = [np.asarray(picture, np.float32) for picture in pictures]
+    if not arrays:
+        raise CallmapError("There are no spectrograms to compare.")
+    for row, array in enumerate(arrays):
+        if array.ndim != 2 or not array.size or array.shape[1:] != arrays[0].shape[1:]:
+            raise CallmapError(
+                f"Spectrogram {row} has the shape {array.shape}. Give a list of (frames, bands) arrays, all with the "
+                "same bands. librosa's are the other way round: use their `.T`."
+            )
+    refuse_non_finite(np.array([np.isfinite(array).all() for array in arrays]), "spectrograms")
+    return arrays
+
+
+def padded(pictures: Pictures, *, frames: int | None = None, **steps: bool) -> np.ndarray:
+    """Follow the paper: z-score each spectrogram, pad it with zeros on the right, and lay its frames end to end.
+
+    Parameters
+    ----------
+    pictures : sequence of (frames, bands) arrays
+        Spectrograms in dB.
+    frames : int, optional
+        Pad or cut to this length, so that new calls match earlier ones. By default, the longest call's.
+    **steps
+        As for `preprocess`.
 
     Returns
     -------
-    (frames, bands) float32 array
-        An outline is a single row.
-    """
-    return representation_for(settings).prepare(decibels).astype(np.float32, copy=False)
-
-
-def space_of(prepared: Ragged, settings: Settings) -> Space:
-    """Make a space of calls that have been through `prepare`. Nothing is fitted to them.
-
-    Parameters
-    ----------
-    prepared : Ragged
-    settings : Settings
-        Its `distance`, `metric` and `search` count.
+    (calls, frames * bands) float32 array
 
     Examples
     --------
-    >>> settings = Settings(distance="pad", zscore=False)
-    >>> calls = Ragged.of(prepare(np.full((frames, 4), -1.0), settings) for frames in (2, 3))
-    >>> space_of(calls, settings).distances([0], [1])
-    array([[2.]])
+    >>> padded([[[-20, 0]], [[0, -10], [-10, 0]]])
+    array([[-1.,  1.,  0.,  0.],
+           [ 1., -1., -1.,  1.]], dtype=float32)
     """
-    space = representation_for(settings).compare(prepared)
-    space.choose_search(settings.search)
-    return space
+    calls = _checked(pictures)
+    rows = np.zeros((len(calls), frames or max(map(len, calls)), calls[0].shape[1]), np.float32)
+    for row, call in zip(rows, calls, strict=True):
+        row[: len(call)] = preprocess(call, **steps)[: len(row)]
+    return rows.reshape(len(calls), -1)
 
 
-def describe(settings: Settings) -> str:
-    """Say in a sentence, for a methods section, how calls were compared under `settings`."""
-    return representation_for(settings).describe()
+def stretched(pictures: Pictures, *, frames: int = FRAMES, **steps: bool) -> np.ndarray:
+    """Bring every spectrogram to one length, so that a call's duration does not count.
+
+    Parameters
+    ----------
+    pictures : sequence of (frames, bands) arrays
+        Spectrograms in dB.
+    frames : int
+        That length.
+    **steps
+        As for `preprocess`.
+
+    Returns
+    -------
+    (calls, frames * bands) float32 array
+    """
+    return np.array([stretch(preprocess(call, **steps), frames).ravel() for call in _checked(pictures)])
+
+
+def shifted(pictures: Pictures, *, metric: str = "euclidean", **steps: bool) -> "Space":
+    """Compare each pair at the shift in time that fits best, while 90% of the shorter call overlaps.
+
+    Parameters
+    ----------
+    pictures : sequence of (frames, bands) arrays
+        Spectrograms in dB.
+    metric : "euclidean", "cosine", "correlation" or "manhattan"
+    **steps
+        As for `preprocess`.
+    """
+    from helpers.spaces import ShiftSpace
+
+    calls = Ragged.of(for_metric(preprocess(call, **steps), metric) for call in _checked(pictures))
+    return ShiftSpace(calls, metric=metric)
+
+
+def for_warping(values: np.ndarray, metric: str) -> np.ndarray:
+    """Scale a call as `for_metric` does. Warping compares frames, so it is the average frame that gets length 1."""
+    return for_metric(values, metric) * len(values) ** 0.5 if metric in ("cosine", "correlation") else values
+
+
+def warped(pictures: Pictures, *, band: float = 0.15, metric: str = "euclidean", **steps: bool) -> "Space":
+    """Compare each pair by dynamic time warping (DTW), which lets parts of a call run quicker or slower.
+
+    Parameters
+    ----------
+    pictures : sequence of (frames, bands) arrays
+        Spectrograms in dB.
+    band : float
+        How far the warp may depart from plain stretching, as a share of a call.
+    metric : "euclidean", "cosine", "correlation" or "manhattan"
+    **steps
+        As for `preprocess`.
+    """
+    from helpers.spaces import DtwSpace
+
+    calls = Ragged.of(for_warping(preprocess(call, **steps), metric) for call in _checked(pictures))
+    return DtwSpace(calls, band=band, metric=metric)
+
+
+def outline(pictures: Pictures, *, trimmed: bool = False, **options: Any) -> np.ndarray:
+    """Describe each call by its broad shape, texture and duration, without its margins and background.
+
+    Two callers making the same type differ most in pitch and timing, and two clips in how closely the call was cut.
+    The outline plays those down. Its constants are fixed, so a call's row never depends on other calls.
+
+    Parameters
+    ----------
+    pictures : sequence of (frames, bands) arrays
+        Spectrograms in dB.
+    trimmed : bool
+        The pictures come from `spectrograms.foreground`, as a study's do, and so hold only the call already.
+    **options
+        As for `summarise`.
+
+    Returns
+    -------
+    (calls, features) float32 array
+    """
+    calls = _checked(pictures)
+    return np.vstack([summarise(call if trimmed else call_alone(call), **options) for call in calls], dtype=np.float32)
+
+
+def summarise(
+    call: np.ndarray,
+    *,
+    frames: int = FRAMES,
+    duration_weight: float = DURATION_WEIGHT,
+    metric: str = "euclidean",
+    **steps: bool,
+) -> np.ndarray:
+    """Reduce a picture of one call to its shape, texture and duration.
+
+    Parameters
+    ----------
+    call : (frames, bands) array
+        In dB, and already trimmed, as `spectrograms.foreground` gives it.
+    frames : int
+        The length that the call is stretched to.
+    duration_weight : float
+        How much the log duration counts; 0 for not at all.
+    metric : str
+        What the outlines will be compared by.
+    **steps
+        As for `preprocess`.
+
+    Returns
+    -------
+    (1, dimensions) array
+        The last value is the weighted log duration.
+    """
+    values = preprocess(call, **steps)
+    # Averaging, where plain stretching would pick frames and miss the pulses between them.
+    each = max(4, len(call) // frames + 1)
+    values = stretch(values, frames * each).reshape(frames, each, -1).mean(axis=1)
+    values -= values.mean()
+
+    # The slowest quarter of the cosines along frequency keep the formants and lose the single harmonics.
+    shape = scipy.fft.dct(values, axis=1, norm="ortho")[:, : max(2, values.shape[1] // 4)]
+    # The modulation spectrum says how much striping, pulsing and sweeping there is, but not where.
+    texture = np.sqrt(np.abs(scipy.fft.rfft2(values)))
+    parts = [for_metric(shape, "cosine").ravel(), TEXTURE_WEIGHT * for_metric(texture, "cosine").ravel()]
+    vector = for_metric(np.concatenate(parts), metric)
+
+    # The duration keeps the same say, whatever the metric does to the size of the rest.
+    scale = {"euclidean": 1, "manhattan": len(vector) ** 0.5 / 2}.get(metric, 1 / np.hypot(1, TEXTURE_WEIGHT))
+    return np.append(vector, scale * duration_weight**0.5 * np.log(len(call)))[None]

@@ -3,12 +3,14 @@
 import threading
 import warnings
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from helpers import compiling
-from helpers.spaces import Neighbours
+from helpers.errors import NotDefinedError
+from helpers.spaces import Neighbours, as_space
 
 # UMAP's newer layout is five times quicker and repeats exactly under a seed. At its default repulsion it leaves
 # call types more mixed than the layout that the paper used; at 4 it does as well.
@@ -24,15 +26,19 @@ OWN_START_CALLS = 10_000
 ONE_THREAD_CALLS = 2_000
 
 
-def embed(neighbours: Neighbours, *, n_components: int = 3, min_dist: float = 0.0, seed: int = 0) -> np.ndarray:
+def embed(
+    calls: Any, *, n_components: int = 3, n_neighbors: int = 15, min_dist: float = 0.0, seed: int = 0
+) -> np.ndarray:
     """Lay calls out with UMAP.
 
     Parameters
     ----------
-    neighbours : Neighbours
-        UMAP counts a call among its own neighbours, so its `n_neighbors=15` is `space.neighbours(14)` here.
+    calls : (calls, features) array, Space or Neighbours
+        A map depends only on each call's neighbours, so those will do if you have them already.
     n_components : int
         The map's dimensions.
+    n_neighbors : int
+        UMAP counts a call among its own, so 15 is `space.neighbours(14)`. `Neighbours` are used as they are.
     min_dist : float
         How closely UMAP may pack calls, from 0 to 1.
     seed : int
@@ -42,7 +48,10 @@ def embed(neighbours: Neighbours, *, n_components: int = 3, min_dist: float = 0.
     (calls, n_components) float32 array
         In arbitrary units.
     """
+    neighbours = calls if isinstance(calls, Neighbours) else as_space(calls).neighbours(n_neighbors - 1)
     n_calls = len(neighbours.indices)
+    if n_calls <= max(n_components, 2):
+        raise NotDefinedError(f"{n_calls} calls are too few for a map in {n_components} dimensions.")
     indices = np.column_stack([np.arange(n_calls), neighbours.indices[:, : n_calls - 2]]).astype(np.int32)
     distances = np.column_stack([np.zeros(n_calls), neighbours.distances[:, : n_calls - 2]]).astype(np.float32)
     # BLAS rounds differently on more threads, and the layout would turn that into another map.

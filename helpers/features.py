@@ -1,28 +1,18 @@
-"""Classic acoustic measurements of calls: duration, spectrum, pitch (F0), harmonic clarity and signal-to-noise ratio.
+"""Classic acoustic measurements of calls: duration, spectrum, pitch (F0), harmonic clarity and signal-to-noise."""
 
-A study hands its audio over as `read(i, margin_s) -> (samples, rate, start, stop)`: one channel of call `i` with up to
-`margin_s` seconds on either side, as far as its recording goes, where `samples[start:stop]` is the call itself.
-
-    settings = with_f0_range(read, n_calls, settings)  # keep these, so that later calls are measured alike
-    matrix = acoustic_features(read, n_calls, settings)[list(MAP_COLUMNS)]
-"""
-
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import fft
 
-from callmap.input.audio import Clips
-from callmap.settings import Settings
 from helpers import measures
+from helpers.background import without_silence
 from helpers.errors import CallmapError
-from helpers.foreground import without_silence
-from helpers.spectrograms import Range, box_of
-
-Reader = Callable[[int, float], tuple[np.ndarray, float, int, int]]
+from helpers.spectrograms import choose_settings
+from helpers.stft import Range, Sound, mono
 
 MAP_COLUMNS = (
     "duration_99_s",
@@ -37,7 +27,6 @@ MAP_COLUMNS = (
     "f0_change_hz",
 )
 MIN_SNR_DB = 10.0  # The filter of Thomas et al. (2022).
-MARGIN_S = 0.1
 NOISE_S = 0.02
 MAX_SNR_DB = 100.0
 
@@ -204,17 +193,17 @@ def pitch(
     rate : float
         In Hz.
     band_hz : (low, high)
-        Only this sound is heard. `band` gives a study's.
+        Only this sound is heard.
     f0_range_hz : (low, high)
         Where the pitch is sought.
     box_hz : (low, high), optional
-        Narrows the band for this call; see `spectrograms.box_of`.
+        Narrows the band for this call.
 
     Returns
     -------
     Pitch
     """
-    sound, rate = _in_band(samples, rate, band_hz, box_hz)
+    sound, rate = _in_band(mono(samples), rate, band_hz, box_hz)
     return _track(*_frames(sound, rate, f0_range_hz[0], _energy_span(sound)), rate, f0_range_hz)
 
 
@@ -247,7 +236,7 @@ def measure(
     >>> round(measure(tone, 8000, band_hz=(100, 4000), f0_range_hz=(200, 2000))["peak_hz"])
     500
     """
-    samples = without_silence(samples)
+    samples = without_silence(mono(samples))
     context = tuple(without_silence(side) for side in context if side.any())
     sound, new_rate = _in_band(samples, rate, band_hz, box_hz)
     start, stop = _energy_span(sound)
@@ -293,67 +282,73 @@ def measure(
     return dict.fromkeys(MAP_COLUMNS) | found  # the paper's ten come first
 
 
-def band(settings: Settings) -> Range:
-    """Give the frequencies that a study measures in.
-
-    Parameters
-    ----------
-    settings : Settings
-        Resolved, such as `study.settings`.
-
-    Returns
-    -------
-    (low, high)
-        In Hz.
-    """
-    low, high = settings.bandpass_hz or (0, np.inf)
-    # Far below the lowest pitch there is only hum and wind, which a band from 0 Hz would report as the call's peak.
-    low = max(cast(float, settings.fmin_hz), low, (settings.f0_min_hz or 0) / 2)
-    return low, min(cast(float, settings.fmax_hz), high)
+def above_hum(band_hz: Range, f0_min_hz: float | None) -> Range:
+    """Leave out of a band what lies far below the lowest pitch: hum and wind, which would pass for the call's peak."""
+    return max(band_hz[0], (f0_min_hz or 0) / 2), band_hz[1]
 
 
-def _boxes(boxes_hz: np.ndarray | None, calls: Iterable[int], settings: Settings) -> dict[int, Range | None]:
-    return {i: None if boxes_hz is None else box_of(boxes_hz[i], settings) for i in calls}
-
-
-def with_f0_range(read: Reader, n_calls: int, settings: Settings, *, boxes_hz: np.ndarray | None = None) -> Settings:
-    """Fill in `f0_min_hz` and `f0_max_hz` where they are unset, from a first, wide search of a sample of calls."""
-    band_hz = band(settings)
-    # The fundamental may be too weak to be in the band, but three periods must fit the study's window.
-    widest = min(max(3 / cast(float, settings.window_s), band_hz[0] / 4), (settings.f0_max_hz or band_hz[1]) / 4)
-    low, high = settings.f0_min_hz or widest, settings.f0_max_hz or band_hz[1]
+def f0_range(
+    sounds: Sequence[Sound],
+    *,
+    band_hz: Range,
+    window_s: float,
+    f0_min_hz: float | None = None,
+    f0_max_hz: float | None = None,
+    boxes_hz: Sequence[Range | None] | None = None,
+) -> Range:
+    """Find the range of pitch from a first, wide search of a sample of calls. A bound that is given is kept."""
+    # The fundamental may be too weak to be in the band. Three periods must fit the window, or fewer within the band.
+    lowest = max(np.clip(band_hz[0], 1.5 / window_s, 3 / window_s), band_hz[0] / 4)
+    widest = min(float(lowest), (f0_max_hz or band_hz[1]) / 4)
+    low, high = f0_min_hz or widest, f0_max_hz or band_hz[1]
     if not band_hz[1] / 5000 <= low < high <= band_hz[1]:
         raise CallmapError(
             f"The pitch range f0_min_hz={low:g} to f0_max_hz={high:g} is impossible. It must rise, and lie between "
-            f"{band_hz[1] / 5000:g} Hz and the top of the study's band, {band_hz[1]:g} Hz."
+            f"{band_hz[1] / 5000:g} Hz and the top of the band, {band_hz[1]:g} Hz."
         )
-    if settings.f0_min_hz is None or settings.f0_max_hz is None:
-        sample = np.unique(np.linspace(0, n_calls - 1, RANGE_CALLS).astype(int))
-        contours = [
-            pitch(*read(i, 0.0)[:2], band_hz=band_hz, f0_range_hz=(low, high), box_hz=box)
-            for i, box in _boxes(boxes_hz, sample.tolist(), settings).items()
-        ]
-        clear = np.median([contour.periodicity for contour in contours])
-        found = [np.median(contour.f0_hz) for contour in contours if contour.periodicity >= min(clear, 0.6)]
-        low = settings.f0_min_hz or max(low, float(f"{np.percentile(found, 5) / 2:.2g}"))
-        high = settings.f0_max_hz or min(high, float(f"{np.percentile(found, 95) * 2:.2g}"))
-    return settings.model_copy(update={"f0_min_hz": low, "f0_max_hz": high})
+    if f0_min_hz and f0_max_hz:
+        return low, high
+    contours = [
+        pitch(*sounds[i], band_hz=band_hz, f0_range_hz=(low, high), box_hz=boxes_hz[i] if boxes_hz else None)
+        for i in np.unique(np.linspace(0, len(sounds) - 1, RANGE_CALLS).astype(int))
+    ]
+    clear = np.median([contour.periodicity for contour in contours])
+    found = [np.median(contour.f0_hz) for contour in contours if contour.periodicity >= min(clear, 0.6)]
+    return (
+        f0_min_hz or max(low, float(f"{np.percentile(found, 5) / 2:.2g}")),
+        f0_max_hz or min(high, float(f"{np.percentile(found, 95) * 2:.2g}")),
+    )
 
 
 def acoustic_features(
-    read: Reader, n_calls: int, settings: Settings, *, boxes_hz: np.ndarray | None = None
+    sounds: Sequence[Sound], *, band_hz: Range | None = None, f0_range_hz: Range | None = None
 ) -> pd.DataFrame:
-    """Measure some calls: a row for each call, with the columns of `measure`, none of them ever NaN."""
-    settings = with_f0_range(read, n_calls, settings, boxes_hz=boxes_hz)
-    band_hz, f0_range_hz = band(settings), cast(Range, (settings.f0_min_hz, settings.f0_max_hz))
-    rows = []
-    for i, box in _boxes(boxes_hz, range(n_calls), settings).items():
-        samples, rate, start, stop = read(i, MARGIN_S)
-        call, context = samples[start:stop], (samples[:start], samples[stop:])
-        rows.append(measure(call, rate, band_hz=band_hz, f0_range_hz=f0_range_hz, box_hz=box, context=context))
-    return pd.DataFrame(rows)
+    """Measure some calls.
+
+    Parameters
+    ----------
+    sounds : sequence of (samples, rate)
+        A clip of each call.
+    band_hz, f0_range_hz : (low, high), optional
+        The sound that is heard, and where its pitch is sought. By default they are worked out from the sounds, so give
+        both to measure later calls alike. The table's `attrs` holds those that were used.
+
+    Returns
+    -------
+    DataFrame
+        A row for each call, with the columns of `measure`, none of them ever NaN. `MAP_COLUMNS` are the paper's ten.
+    """
+    low, high = band_hz or (None, None)
+    chosen = choose_settings(sounds, fmin_hz=low, fmax_hz=high)
+    band_hz, (low, high) = (chosen["fmin_hz"], chosen["fmax_hz"]), f0_range_hz or (None, None)
+    f0_range_hz = f0_range(sounds, band_hz=band_hz, window_s=chosen["window_s"], f0_min_hz=low, f0_max_hz=high)
+    band_hz = above_hum(band_hz, f0_range_hz[0])
+    table = pd.DataFrame([measure(*sound, band_hz=band_hz, f0_range_hz=f0_range_hz) for sound in sounds])
+    table.attrs = {"band_hz": band_hz, "f0_range_hz": f0_range_hz}
+    return table
 
 
-def features_of(clips: Clips, settings: Settings) -> pd.DataFrame:
-    """Give the `acoustic_features` of `clips`, each within its box."""
-    return acoustic_features(clips.with_margin, len(clips), settings, boxes_hz=clips.boxes_hz)
+def band(settings: Any) -> Range:
+    """Give the frequencies that a study measures in."""
+    low, high = settings.bandpass_hz or (0, np.inf)
+    return above_hum((max(settings.fmin_hz, low), min(settings.fmax_hz, high)), settings.f0_min_hz)

@@ -1,19 +1,19 @@
 """Spaces of calls. Each answers two questions: which calls are nearest, and how far apart are these?"""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import scipy.fft
 
-from callmap.representation.store import Arrays, Store
 from helpers import kernels, search
 from helpers.errors import CallmapError
 from helpers.parallel import run_tasks
 from helpers.ragged import Ragged
-from helpers.transforms import for_metric, stretch
+from helpers.transforms import for_metric, refuse_non_finite, stretch
 
 METRICS = {
     "euclidean": kernels.EUCLIDEAN,
@@ -25,6 +25,7 @@ USUAL_K = 15  # smaller requests are cut from a search of this size, so that the
 SPARE = 5  # matrix products round differently in different company, so a few extra calls are measured pair by pair
 CHUNK = 8192
 WIDE = 1024
+NEAR_COPY = 0.002  # a squared distance under this share of a call's own squares
 FOURIER_FRAMES = 2048  # transformed at once; more would outgrow the processor's cache
 
 
@@ -46,13 +47,13 @@ class Space:
     ----------
     calls : (frames, bands) arrays that have been through `transforms.for_metric`.
     metric : "euclidean", "cosine", "correlation" or "manhattan".
-    approximate : shortlist neighbours with an index. Their distances and order are still exact.
 
     Attributes
     ----------
     sample_limit : the most calls whose pairwise distances are quick to compute.
     exact_limit : the most calls for which exact search is the quickest.
-    store : where searches are kept; a study sets it to its cache.
+    store : where searches are kept, if anywhere; a study sets it to its cache.
+    index : makes what shortlists the neighbours of very many calls, if anything; see `choose_search`.
     """
 
     kind = kernels.PAD
@@ -60,27 +61,27 @@ class Space:
     sample_limit = 3000
     exact_limit = 15_000
     shortlist_size = 60
+    store: Any = None
+    index: Callable[..., Any] | None = None
 
-    def __init__(self, calls: Ragged, *, metric: str = "euclidean", approximate: bool = False) -> None:
-        self.calls, self.metric, self.approximate = calls, metric, approximate
-        self.store = Store()
+    def __init__(self, calls: Ragged, *, metric: str = "euclidean") -> None:
+        if metric not in METRICS:
+            raise CallmapError(f"There is no metric called {metric!r}. Choose from: {', '.join(METRICS)}.")
+        self.calls, self.metric = calls, metric
 
     def __len__(self) -> int:
         return len(self.calls)
 
     def __getstate__(self) -> dict[str, Any]:
         # Cluster workers get the calls and options, but nothing that was worked out from them.
-        return self._options() | {"calls": self.calls, "approximate": self.approximate}
+        return vars(self._holding(self.calls)) | {"index": self.index}
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self):,} calls, {self.metric}>"
 
-    def _options(self) -> dict[str, Any]:
-        return {"metric": self.metric, "band": self.band, "approximate": False, "store": Store()}
-
     def _holding(self, calls: Ragged) -> Self:
         space = object.__new__(type(self))
-        vars(space).update(self._options(), calls=calls)
+        vars(space).update(calls=calls, metric=self.metric, band=self.band)
         return space
 
     def _numbers(self, rows: Any) -> np.ndarray:
@@ -96,12 +97,17 @@ class Space:
     def subset(self, rows: Any) -> Self:
         """Copy the calls at `rows` into a space of their own, in memory, where they are numbered from 0."""
         part = self._holding(Ragged.of(self.calls[row] for row in self._numbers(rows)))
-        part.choose_search("auto")
+        part.choose_search("auto", self.index)
         return part
 
-    def choose_search(self, how: str) -> None:
-        """Search in the "exact" or the "approximate" way, or in whichever is quicker at this size ("auto")."""
-        self.approximate = how == "approximate" or (how == "auto" and len(self) > self.exact_limit)
+    def choose_search(self, how: str, index: Callable[..., Any] | None = None) -> None:
+        """Search in the "exact" way, in the "approximate" way of an `index`, or in whichever is quicker ("auto")."""
+        self.index = index if how == "approximate" or (how == "auto" and len(self) > self.exact_limit) else None
+
+    @property
+    def approximate(self) -> bool:
+        """Whether a true neighbour can be missed. The distances and order of those that are found stay exact."""
+        return self.index is not None
 
     def joined(self, new: Self) -> Self:
         """Append the calls of a like space. The result searches exactly, so new calls cannot sway each other."""
@@ -125,7 +131,6 @@ class Space:
         tiles = run_tasks(self._tile, [(rows[first], columns[second]) for first, second in places])
         for place, tile in zip(places, tiles, strict=True):
             result[np.ix_(*place)] = tile
-        result[rows[:, None] == columns] = 0
         return result
 
     def neighbours(self, k: int, *, rows: Any = None, among: Any = None, groups: Any = None) -> Neighbours:
@@ -143,10 +148,11 @@ class Space:
         if len(codes) != len(self):
             raise CallmapError(f"There are {len(codes):,} groups for {len(self):,} calls. Give one for each call.")
         request = (self._numbers(rows), np.unique(self._numbers(among)), codes, max(k, USUAL_K))
-        found = self.store.arrays("neighbours", request, lambda: self._search(*request))
+        compute = partial(self._search, *request)
+        found = self.store.arrays("neighbours", request, compute) if self.store else compute()
         return Neighbours(found["indices"][:, :k], found["distances"][:, :k])
 
-    def _search(self, rows: np.ndarray, allowed: np.ndarray, groups: np.ndarray, k: int) -> Arrays:
+    def _search(self, rows: np.ndarray, allowed: np.ndarray, groups: np.ndarray, k: int) -> dict[str, np.ndarray]:
         if not len(rows) or not len(allowed):
             return {"indices": np.full((len(rows), k), -1), "distances": np.full((len(rows), k), np.inf)}
         candidates = self._shortlist(rows, allowed, groups, k)
@@ -167,7 +173,7 @@ class Space:
     def _quick_shortlist(self, rows: np.ndarray, allowed: np.ndarray, groups: np.ndarray, k: int) -> np.ndarray:
         """Shortlist without comparing every pair. Rows left with fewer than `k` get the exhaustive search."""
         if self.approximate:
-            return self._index.shortlist(rows, allowed, groups, k + self.shortlist_size)
+            return self._built_index.shortlist(rows, allowed, groups, k + self.shortlist_size)
         return np.full((len(rows), k + SPARE), -1)
 
     def _rank(self, rows: np.ndarray, candidates: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -183,8 +189,17 @@ class Space:
         if self.metric == "manhattan" or self.kind == kernels.DTW:
             return self._pairs(rows, np.broadcast_to(columns, (len(rows), len(columns))))
         squares = self._squared_differences(rows, columns)
-        np.maximum(squares, 0, out=squares)
-        return np.sqrt(squares, out=squares) if self.metric == "euclidean" else squares / 2
+        # A matrix product loses the distance of near copies in its rounding, so they are measured again.
+        close = np.flatnonzero(squares <= NEAR_COPY * self._own_squares(rows)[:, None])
+        first, second = np.divmod(close, len(columns))
+        squares[first, second] = 0
+        tile = np.sqrt(squares, out=squares) if self.metric == "euclidean" else squares / 2
+        tile[first, second] = self._pairs(rows[first], columns[second, None])[:, 0]
+        return tile
+
+    def _own_squares(self, rows: np.ndarray) -> np.ndarray:
+        per_value = self.kind == kernels.SHIFT and self.metric == "euclidean"
+        return self._norms[rows] / (self.calls.lengths[rows] * self.calls.values.shape[1] if per_value else 1)
 
     def _squared_differences(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         # Padding adds nothing to a dot product, so only the frames that both blocks have are multiplied.
@@ -210,9 +225,10 @@ class Space:
         return kernels.squared_norms(*self._arrays)
 
     @cached_property
-    def _index(self) -> search.SketchIndex:
+    def _built_index(self) -> Any:
+        assert self.index
         frames = int(np.quantile(self.calls.lengths, 0.99))
-        return search.SketchIndex(lambda rows: self._dense(rows, frames), len(self))
+        return self.index(lambda rows: self._dense(rows, frames), len(self))
 
 
 class ShiftSpace(Space):
@@ -264,7 +280,9 @@ class DtwSpace(Space):
 
     @cached_property
     def _stretched(self) -> Space:
-        return Space(Ragged.of(stretch(call, 8) for call in self.calls), approximate=self.approximate)
+        space = Space(Ragged.of(stretch(call, 8) for call in self.calls))
+        space.index = self.index
+        return space
 
 
 class VectorSpace(Space):
@@ -283,11 +301,11 @@ class VectorSpace(Space):
 
     sample_limit = 8000
 
-    def __init__(self, matrix: Any, metric: str = "euclidean", *, approximate: bool = False) -> None:
+    def __init__(self, matrix: Any, metric: str = "euclidean") -> None:
         points = _finite_rows(matrix)
-        if METRICS[metric] == kernels.COSINE:
+        if METRICS.get(metric) == kernels.COSINE:
             points = np.array([for_metric(point, metric) for point in points])
-        super().__init__(Ragged(points, np.arange(len(points) + 1)), metric=metric, approximate=approximate)
+        super().__init__(Ragged(points, np.arange(len(points) + 1)), metric=metric)
 
     def _quick_shortlist(self, rows: np.ndarray, allowed: np.ndarray, groups: np.ndarray, k: int) -> np.ndarray:
         if self.calls.values.shape[1] > 12:
@@ -305,13 +323,7 @@ def _finite_rows(matrix: Any) -> np.ndarray:
         raise CallmapError(
             f"Give a (calls, features) array of numbers, as `distances.padded` makes from spectrograms ({error})."
         ) from None
-    bad = np.flatnonzero(~np.isfinite(points).all(axis=1))
-    if len(bad):
-        listed = ", ".join(map(str, bad[:10])) + (f" and {len(bad) - 10:,} more" if len(bad) > 10 else "")
-        raise CallmapError(
-            f"The features have NaN or infinite values in {'rows' if len(bad) > 1 else 'row'} {listed} "
-            "(counted from 0). Fill those in, or leave those calls out."
-        )
+    refuse_non_finite(np.isfinite(points).all(axis=1), "features")
     return points
 
 

@@ -1,197 +1,63 @@
-"""Spectrograms from settings in seconds and hertz, so that calls at different sample rates can be compared.
+"""Spectrograms of calls, and the window, hop and band that suit a species.
 
-The result is librosa's `power_to_db(melspectrogram(...), ref=np.max)`, transposed. It is computed here because
-librosa builds its filter bank anew for every call, which takes longer than the transform itself, and loads a
-compiler that worker processes have no other use for.
+chosen = choose_settings(sounds)
+pictures = [spectrogram(samples, rate, **chosen) for samples, rate in sounds]
 """
 
-from functools import lru_cache
+import warnings
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import scipy.fft
 
-from callmap.input.audio import Clips
-from callmap.settings import Settings
-from helpers.background import noise_power
-from helpers.ragged import Ragged
+from helpers import background, stft
+from helpers.errors import CallmapError
+from helpers.stft import Bounds, Context, Options, Range, Sound
 
-CONTEXT_WINDOWS = 10  # how far the background is sought on each side of a call
+PAPER = Options(fmax_hz=4000)
 MIN_OFFSET = 0.1  # a mean under this share of the standard deviation is part of the sound, not a recorder's offset
-# Slaney's mel scale, as in librosa: even steps up to a knee, and even ratios above it.
-KNEE_HZ, MEL_HZ, MEL_LOG_STEP = 1000.0, 200 / 3, np.log(6.4) / 27
-KNEE_MELS = KNEE_HZ / MEL_HZ
-
-Range = tuple[float, float]
-Bounds = np.ndarray | Range | None  # the lowest and highest frequency drawn round a call, in Hz
-Context = tuple[np.ndarray, ...]  # the samples just before a call and just after it, or neither
-
-
-def _to_mels(hz: float) -> float:
-    return hz / MEL_HZ if hz < KNEE_HZ else KNEE_MELS + np.log(hz / KNEE_HZ) / MEL_LOG_STEP
-
-
-@lru_cache(maxsize=64)
-def _band_edges(fmin_hz: float, fmax_hz: float, n_bands: int, scale: str) -> np.ndarray:
-    if scale == "linear":
-        return np.linspace(fmin_hz, fmax_hz, n_bands + 2)
-    mels = np.linspace(_to_mels(fmin_hz), _to_mels(fmax_hz), n_bands + 2)
-    return np.where(mels < KNEE_MELS, mels * MEL_HZ, KNEE_HZ * np.exp(MEL_LOG_STEP * (mels - KNEE_MELS)))
-
-
-def _bands(settings: Settings) -> tuple[float, float, int, str]:
-    assert settings.fmin_hz is not None and settings.fmax_hz and settings.n_bands, "settings must be resolved"
-    return settings.fmin_hz, settings.fmax_hz, settings.n_bands, settings.scale
-
-
-def band_centres(settings: Settings) -> np.ndarray:
-    """Give the centre frequency of each band in Hz, shape (bands,)."""
-    return _band_edges(*_bands(settings))[1:-1].copy()
-
-
-def frame_samples(rate: float, settings: Settings) -> tuple[int, int]:
-    """Give the window and the hop in samples at `rate` Hz."""
-    assert settings.window_s and settings.hop_s, "settings must be resolved"
-    return int(settings.window_s * rate), int(settings.hop_s * rate)
-
-
-@lru_cache(maxsize=64)
-def _window_and_filters(rate: float, size: int, bands: tuple[float, float, int, str]) -> tuple[np.ndarray, np.ndarray]:
-    """Give the Hann window, and triangular filters of equal area for the bins up to the top of the band."""
-    # These equal `librosa.filters.mel`, which takes 0.8 s to import and has no linear scale.
-    edges = _band_edges(*bands)
-    bins = np.fft.rfftfreq(size, 1 / rate)
-    bins = bins[bins <= edges[-1]]
-    filters = [np.interp(bins, edges[i : i + 3], [0, 2 / (edges[i + 2] - edges[i]), 0]) for i in range(len(edges) - 2)]
-    return np.hanning(size + 1)[:-1].astype(np.float32), np.array(filters, dtype=np.float32).T
-
-
-def count_empty_bands(rate: float, settings: Settings) -> int:
-    """Count the bands that are too narrow to hold any frequency that the window resolves."""
-    _, filters = _window_and_filters(rate, frame_samples(rate, settings)[0], _bands(settings))
-    return int((filters.max(axis=0) == 0).sum())
-
-
-def bandpass(samples: np.ndarray, rate: float, band_hz: tuple[float, float]) -> np.ndarray:
-    """Filter (samples,) with a fifth-order Butterworth, forwards and backwards so that nothing is delayed."""
-    from scipy import signal
-
-    edges, kind = (band_hz, "bandpass") if band_hz[1] < rate / 2 else (band_hz[0], "highpass")
-    sections = signal.butter(5, edges, kind, fs=rate, output="sos")
-    return signal.sosfiltfilt(sections, samples, padlen=min(33, len(samples) - 1))
-
-
-def box_of(bounds_hz: Bounds, settings: Settings) -> Range | None:
-    """Give the frequencies that count for a call with these drawn bounds, or `None` for all. NaN is an open side."""
-    if bounds_hz is None or settings.preset == "paper" or np.isnan(bounds_hz).all():
-        return None
-    low, high = sorted(np.where(np.isnan(bounds_hz), (0, np.inf), bounds_hz).tolist())
-    if high <= 0:  # what some programs write for "no bounds"
-        return None
-    assert settings.window_s, "settings must be resolved"
-    # Some programs give the extremes of a contour, but the window spreads even a pure tone over four bins.
-    shortfall = max(0, 4 / settings.window_s - (high - low))
-    return max(0, low - shortfall / 2), high + shortfall / 2
-
-
-def band_power(
-    samples: np.ndarray, rate: float, settings: Settings, *, hop: int, box: Range | None = None
-) -> np.ndarray:
-    """Give the (frames, bands) power of whole windows, `hop` samples apart, from the frequencies within `box`."""
-    size = frame_samples(rate, settings)[0]
-    window, filters = _window_and_filters(rate, size, _bands(settings))
-    if box:
-        bins = np.arange(len(filters))
-        within = (bins >= box[0] * size / rate - 1) & (bins <= box[1] * size / rate + 1)
-        filters = filters * within[:, None]
-    samples = np.ascontiguousarray(samples, np.float32)
-    count = max(0, 1 + (len(samples) - size) // hop)
-    frames = np.ndarray((count, size), np.float32, samples, strides=(4 * hop, 4))
-    power = np.empty((count, filters.shape[1]), np.float32)
-    step = max(1, 2**20 // size)  # a long call is transformed in parts, to bound memory
-    for start in range(0, count, step):
-        spectrum = scipy.fft.rfft(frames[start : start + step] * window)[:, : len(filters)]
-        power[start : start + step] = (spectrum.real**2 + spectrum.imag**2) @ filters
-    return power
-
-
-def padded(samples: np.ndarray, count: int, context: Context = (), fade: int = 0) -> np.ndarray:
-    """Put `count` zeros on each side, into which `fade` samples of the `context` (before, after) fade out.
-
-    Cut off sharply, a loud background would be a click at every frequency.
-    """
-    lead, tail = np.zeros((2, count), np.float32)
-    if context and fade:
-        ramp = np.cos(np.arange(fade) * (np.pi / 2 / fade)) ** 2
-        for padding, outwards in zip((lead[::-1], tail), (context[0][::-1], context[1]), strict=True):
-            if len(outwards) >= fade:
-                padding[:fade] = outwards[:fade] * ramp
-    return np.concatenate([lead, samples, tail], dtype=np.float32)
-
-
-def centred(samples: np.ndarray, context: Context) -> tuple[np.ndarray, Context]:
-    """Take the call's mean from it and from its context, and scale all to the call's peak. Silence stays zero."""
-    offset = samples.mean()
-    peak = np.abs(samples - offset).max() or 1
-    return (samples - offset) / peak, tuple(np.where(side != 0, (side - offset) / peak, 0) for side in context)
-
-
-def filtered(samples: np.ndarray, rate: float, settings: Settings) -> np.ndarray:
-    """Apply `bandpass_hz`, if it is set."""
-    return bandpass(samples, rate, settings.bandpass_hz) if settings.bandpass_hz else samples
-
-
-def context_power(sides: Context, rate: float, settings: Settings, *, box: Range | None = None) -> np.ndarray:
-    """Give the (frames, bands) power of some stretches of sound, in frames that overlap by half."""
-    size = frame_samples(rate, settings)[0]
-    parts = [np.empty((0, _bands(settings)[2]), np.float32)]
-    for side in sides:
-        if len(side) >= size:
-            sound = filtered(side - side.mean(), rate, settings)
-            power = band_power(sound, rate, settings, hop=size // 2, box=box)
-            # Digital silence says nothing about the background.
-            starts = np.arange(len(power)) * (size // 2)
-            nonzero = np.concatenate([[0], np.cumsum(side != 0)])
-            parts.append(power[nonzero[starts + size] - nonzero[starts] > size // 2])
-    return np.concatenate(parts)
-
-
-def read_call(clips: Clips, index: int, settings: Settings) -> tuple[np.ndarray, float, Context]:
-    """Read a call's samples, their rate, and what the recording holds just before and just after it."""
-    assert settings.window_s, "settings must be resolved"
-    samples, rate, start, stop = clips.with_margin(index, CONTEXT_WINDOWS * settings.window_s)
-    return samples[start:stop], rate, (samples[:start], samples[stop:])
-
-
-def _has_offset(samples: np.ndarray) -> bool:
-    """Tell a recorder's DC offset, which all parts of a clip share, from the wandering mean of low sounds."""
-    quarters = samples[: len(samples) // 4 * 4].reshape(4, -1).sum(axis=1)
-    return bool(max(quarters.min(), -quarters.max()) > MIN_OFFSET * samples.std() * len(samples) / 4)
-
-
-def _boxed_power(samples: np.ndarray, rate: float, settings: Settings, box: Range, context: Context) -> np.ndarray:
-    """Give the power within the box and, outside it, no more than the background's."""
-    size, hop = frame_samples(rate, settings)
-    samples, context = centred(samples, context)
-    sound = filtered(padded(samples, size // 2, context, size // 2), rate, settings)
-    power, whole = (band_power(sound, rate, settings, hop=hop, box=each) for each in (box, None))
-    noise = noise_power(whole[:: max(1, size // 2 // hop)], context_power(context, rate, settings), power.max())
-    ceiling = np.minimum(2 * noise, power.max() / 100)  # another animal may drone on all the while
-    return power + np.clip(whole - power, 0, ceiling)
 
 
 def spectrogram(
-    samples: np.ndarray, rate: float, settings: Settings, *, box_hz: Bounds = None, context: Context = ()
+    samples: np.ndarray,
+    rate: float,
+    *,
+    window_s: float = PAPER.window_s,
+    hop_s: float = PAPER.hop_s,
+    fmin_hz: float = PAPER.fmin_hz,
+    fmax_hz: float | None = None,
+    n_bands: int = PAPER.n_bands,
+    scale: str = PAPER.scale,
+    floor_db: float = PAPER.floor_db,
+    bandpass_hz: Range | None = None,
+    remove_offset: bool = True,
+    box_hz: Bounds = None,
+    context: Context = (),
 ) -> np.ndarray:
-    """Compute one call's spectrogram.
+    """Compute one call's spectrogram: librosa's `power_to_db(melspectrogram(...), ref=np.max)`, transposed.
+
+    The defaults are the paper's, for meerkats. `choose_settings` gives those that suit your own sounds.
 
     Parameters
     ----------
     samples : (samples,) array
-        It may be shorter than the window. A recorder's DC offset is removed, except under `preset="paper"`.
+        It may be shorter than the window.
     rate : float
         In Hz.
-    settings : Settings
-        Resolved, such as `study.settings`.
+    window_s, hop_s : float
+        The length of a frame, and the step from one to the next.
+    fmin_hz, fmax_hz : float
+        The band. It reaches half the rate by default, so give `fmax_hz` if your sounds' rates differ.
+    n_bands : int
+        How many parts the band is cut into.
+    scale : "mel" or "linear"
+        How those parts are spaced.
+    floor_db : float
+        How far below the loudest point the picture reaches.
+    bandpass_hz : (low, high), optional
+        Filter the samples first.
+    remove_offset : bool
+        Take away a recorder's DC offset, which the paper does not.
     box_hz : (low, high), optional
         Sound outside these frequencies is lowered to the background, so that the box itself does not show.
     context : (before, after), optional
@@ -200,35 +66,132 @@ def spectrogram(
     Returns
     -------
     (frames, bands) float32 array
-        In dB, from `-settings.floor_db` to 0 at the call's loudest point.
+        In dB, from `-floor_db` to 0 at the call's loudest point.
 
     Examples
     --------
-    >>> settings = Settings.of(preset="paper", fmax_hz=4000)
-    >>> decibels = spectrogram(np.sin(np.arange(800)), 8000, settings)
+    >>> decibels = spectrogram(np.sin(np.arange(800)), 8000, fmax_hz=4000)
     >>> decibels.shape, float(decibels.max())
     ((27, 40), 0.0)
     """
-    box = box_of(box_hz, settings)
-    if box:
-        power = _boxed_power(samples, rate, settings, box, context)
+    samples, bandpass_hz = stft.mono(samples), bandpass_hz and (bandpass_hz[0], bandpass_hz[1])
+    options = Options(fmax_hz or rate / 2, fmin_hz, window_s, hop_s, n_bands, scale, floor_db, bandpass_hz)
+    if empty := stft.count_empty_bands(rate, options):
+        warnings.warn(
+            f"{empty} of {n_bands} bands are empty: they lie above half the rate of {rate:g} Hz, or are too narrow "
+            f"for window_s={window_s:g}. `choose_settings(sounds)` gives settings that fit.",
+            stacklevel=2,
+        )
+    if box := stft.box_of(box_hz, window_s):
+        power = _boxed_power(samples, rate, options, box, context)
     else:
-        if settings.preset != "paper" and _has_offset(samples):
+        if remove_offset and _has_offset(samples):
             samples = samples - samples.mean()  # against the padding's zeros, it would be a click at each end
-        size, hop = frame_samples(rate, settings)
-        samples = filtered(samples, rate, settings)
+        size, hop = stft.frame_samples(rate, options)
+        samples = stft.filtered(samples, rate, bandpass_hz)
         # Scaling to a peak of 1 keeps the squares within float32, whatever the file's units.
-        sound = padded(samples / (np.abs(samples).max() or 1), size // 2)
-        power = band_power(sound, rate, settings, hop=hop)
+        sound = stft.padded(samples / (np.abs(samples).max() or 1), size // 2)
+        power = stft.band_power(sound, rate, options, hop=hop)
     power /= power.max() or 1
-    return 10 * np.log10(np.maximum(power, 10 ** (-settings.floor_db / 10)))
+    return 10 * np.log10(np.maximum(power, 10 ** (-floor_db / 10)))
 
 
-def spectrograms_of(clips: Clips, settings: Settings) -> Ragged:
-    """Compute the spectrogram of each of `clips`, within its box. None depends on the others."""
-    pictures = []
-    for index, box_hz in enumerate(clips.boxes_hz):
-        boxed = box_of(box_hz, settings)
-        samples, rate, context = read_call(clips, index, settings) if boxed else (*clips[index], ())
-        pictures.append(spectrogram(samples, rate, settings, box_hz=box_hz, context=context))
-    return Ragged.of(pictures)
+def _has_offset(samples: np.ndarray) -> bool:
+    """Tell a recorder's DC offset, which all parts of a clip share, from the wandering mean of low sounds."""
+    quarters = samples[: len(samples) // 4 * 4].reshape(4, -1).sum(axis=1)
+    return bool(max(quarters.min(), -quarters.max()) > MIN_OFFSET * samples.std() * len(samples) / 4)
+
+
+def _boxed_power(samples: np.ndarray, rate: float, options: Options, box: Range, context: Context) -> np.ndarray:
+    """Give the power within the box and, outside it, no more than the background's."""
+    size, hop = stft.frame_samples(rate, options)
+    samples, context = stft.centred(samples, context)
+    sound = stft.filtered(stft.padded(samples, size // 2, context, size // 2), rate, options.bandpass_hz)
+    power, whole = (stft.band_power(sound, rate, options, hop=hop, box=each) for each in (box, None))
+    around = stft.context_power(context, rate, options)
+    noise = background.noise_power(whole[:: max(1, size // 2 // hop)], around, power.max())
+    ceiling = np.minimum(2 * noise, power.max() / 100)  # another animal may drone on all the while
+    return power + np.clip(whole - power, 0, ceiling)
+
+
+def foreground(
+    samples: np.ndarray, rate: float, *, box_hz: Bounds = None, context: Context = (), **options: Any
+) -> np.ndarray:
+    """Compute a spectrogram of the call alone: trimmed, within its box, and less its background.
+
+    Parameters
+    ----------
+    samples, rate, box_hz, context, **options
+        As for `spectrogram`. An offset is always removed.
+
+    Returns
+    -------
+    (frames, bands) float32 array
+        In dB below the loudest point. It levels off smoothly at -33 dB, so what is left of the noise hardly shows.
+
+    Examples
+    --------
+    >>> call = np.sin(np.arange(800))
+    >>> loose = np.pad(call, 2000) + np.random.default_rng(0).normal(0, 0.05, 4800)
+    >>> [len(foreground(clip, 8000, window_s=0.02, hop_s=0.005, n_bands=20)) for clip in (call, loose)]
+    [24, 24]
+    """
+    given = Options(**{"fmax_hz": rate / 2} | options)
+    box = stft.box_of(box_hz, given.window_s)
+    power, noise, weights, _ = background.separate(stft.mono(samples), rate, given, box=box, context=context)
+    return background.subtracted(power, noise, weights, min(background.DEPTH_DB, given.floor_db))
+
+
+def band_centres(*, fmax_hz: float, **options: Any) -> np.ndarray:
+    """Give the frequency of each of a spectrogram's bands.
+
+    Parameters
+    ----------
+    fmax_hz, **options
+        As for `spectrogram`.
+
+    Returns
+    -------
+    (bands,) array
+        In Hz.
+    """
+    return stft.band_edges(Options(fmax_hz, **options))[1:-1]
+
+
+def choose_settings(sounds: Sequence[Sound], **fixed: Any) -> dict[str, Any]:
+    """Choose the window, hop and band that suit some calls, by the rules of docs/method.md.
+
+    Parameters
+    ----------
+    sounds : sequence of (samples, rate)
+        A clip of each call, with or without margins.
+    **fixed
+        Keywords of `spectrogram` that you want to keep. The others are fitted to them.
+
+    Returns
+    -------
+    dict
+        `window_s`, `hop_s`, `fmin_hz`, `fmax_hz`, `n_bands` and the `fixed`, to pass to `spectrogram`.
+
+    Examples
+    --------
+    >>> tone = np.sin(2 * np.pi * 2000 * np.arange(1600) / 16_000)
+    >>> chosen = choose_settings([(tone, 16_000)], fmin_hz=0)
+    >>> chosen["window_s"], chosen["fmax_hz"]
+    (0.022, 2300.0)
+    """
+    import pandas as pd  # worker processes start sooner without it
+
+    from helpers import defaults
+
+    if not len(sounds):
+        raise CallmapError("There are no sounds to choose settings from.")
+    rows = [(number, len(samples) / rate, rate) for number, (samples, rate) in enumerate(sounds)]
+    calls = pd.DataFrame(rows, columns=["filename", "duration_s", "sample_rate_hz"])
+    drawn = np.random.default_rng(0).permutation(len(sounds))[: defaults.SAMPLE_CALLS]
+    return defaults.resolve(fixed, calls, ((stft.mono(sounds[i][0]), sounds[i][1]) for i in drawn))
+
+
+def box_of(bounds_hz: Bounds, settings: Any) -> Range | None:
+    """Give the frequencies that count for a call under a study's settings."""
+    return None if settings.preset == "paper" else stft.box_of(bounds_hz, settings.window_s)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from callmap.settings import Settings
+from helpers.errors import CallmapError
 
 
 def zscore(spectrogram: np.ndarray) -> np.ndarray:
@@ -19,16 +19,6 @@ def zscore(spectrogram: np.ndarray) -> np.ndarray:
     """
     centred = spectrogram - spectrogram.mean()
     return centred / (np.sqrt(np.vdot(centred, centred) / centred.size) or 1)
-
-
-def preprocess(decibels: np.ndarray, settings: Settings) -> np.ndarray:
-    """Apply the settings `decibels`, `subtract_median`, `zscore` and `clip`, in that order."""
-    values = decibels if settings.decibels else 10 ** (decibels / 10)
-    if settings.subtract_median:
-        values = values - np.median(values, axis=1, keepdims=True)
-    if settings.zscore:
-        values = zscore(values)
-    return np.clip(values, 0, 3) if settings.clip else values
 
 
 def sample_at(spectrogram: np.ndarray, positions: np.ndarray) -> np.ndarray:
@@ -64,3 +54,14 @@ def for_metric(values: np.ndarray, metric: str) -> np.ndarray:
     if metric == "correlation":
         values = values - values.mean()
     return values / (np.linalg.norm(values) or 1) if metric in ("cosine", "correlation") else values
+
+
+def refuse_non_finite(finite: np.ndarray, what: str) -> None:
+    """Name the rows that (calls,) `finite` does not mark."""
+    bad = np.flatnonzero(~finite)
+    if len(bad):
+        listed = ", ".join(map(str, bad[:10])) + (f" and {len(bad) - 10:,} more" if len(bad) > 10 else "")
+        raise CallmapError(
+            f"The {what} have NaN or infinite values in {'rows' if len(bad) > 1 else 'row'} {listed} "
+            "(counted from 0). Fill those in, or leave those calls out."
+        )

@@ -5,14 +5,12 @@ import soundfile
 from scipy import signal
 
 from callmap.presentation import plots
-from callmap.settings import Settings
 from helpers import Study
 from helpers.errors import CallmapError
-from helpers.features import MAP_COLUMNS, acoustic_features, measure, pitch, with_f0_range
+from helpers.features import MAP_COLUMNS, acoustic_features, f0_range, measure, pitch
 
 RATE = 16_000
 RANGES = {"band_hz": (100, 4000), "f0_range_hz": (150, 2000)}
-SETTINGS = Settings(window_s=0.03, fmin_hz=100, fmax_hz=4000)
 
 
 def stack(start_hz, end_hz=None, *, harmonics=(1,), seconds=0.2, rate=RATE):
@@ -26,8 +24,8 @@ def noise(seconds, seed=0):
     return np.random.default_rng(seed).standard_normal(round(seconds * RATE))
 
 
-def reader(clips, rate=RATE):
-    return lambda i, margin_s: (clips[i], rate, 0, len(clips[i]))
+def features_of(clips, band_hz=(100, 4000), rate=RATE):
+    return acoustic_features([(clip, rate) for clip in clips], band_hz=band_hz)
 
 
 def test_duration_leaves_out_the_silence_round_a_call():
@@ -93,7 +91,7 @@ def test_rate_loudness_and_sound_outside_the_band_leave_no_trace():
 @pytest.mark.filterwarnings("error")
 def test_odd_clips_still_give_numbers():
     clips = [np.zeros(800), np.ones(800), np.ones(1), noise(0.0005), np.eye(1, 800, 400)[0], noise(12), stack(3990)]
-    table = acoustic_features(reader(clips), len(clips), SETTINGS)
+    table = features_of(clips)
     assert np.isfinite(table.drop(columns="noise_from").to_numpy()).all()
 
 
@@ -101,29 +99,27 @@ def test_odd_clips_still_give_numbers():
 def test_the_pitch_range_follows_the_species(scale):
     pitches = np.array([300, 450, 600, 900])
     clips = [stack(hz, harmonics=(1, 2, 3)) for hz in pitches]
-    settings = Settings(window_s=0.03 / scale, fmin_hz=100 * scale, fmax_hz=4000 * scale)
-    table = acoustic_features(reader(clips, RATE * scale), len(clips), settings)
+    table = features_of(clips, (100 * scale, 4000 * scale), RATE * scale)
     assert table.f0_mean_hz.to_numpy() == pytest.approx(pitches * scale, rel=0.01)
 
 
 def test_hum_is_not_measured_even_in_a_band_from_zero():
     clips = [stack(800) + 3 * stack(50)]
-    table = acoustic_features(reader(clips), 1, Settings(window_s=0.03, fmin_hz=0, fmax_hz=4000))
+    table = features_of(clips, (0, 4000))
     assert [table.peak_hz[0], table.centroid_hz[0], table.f0_mean_hz[0]] == pytest.approx([800] * 3, rel=0.02)
 
 
 def test_a_chosen_pitch_range_is_kept_and_an_impossible_one_named():
-    read = reader([stack(500)])
-    chosen = with_f0_range(read, 1, SETTINGS.model_copy(update={"f0_min_hz": 400}))
-    assert (chosen.f0_min_hz, chosen.f0_max_hz) == (400, 1000)
+    sounds, options = [(stack(500), RATE)], {"band_hz": (100, 4000), "window_s": 0.03}
+    assert f0_range(sounds, f0_min_hz=400, **options) == (400, 1000)
     with pytest.raises(CallmapError, match="f0_min_hz=5000"):
-        with_f0_range(read, 1, SETTINGS.model_copy(update={"f0_min_hz": 5000}))
+        f0_range(sounds, f0_min_hz=5000, **options)
 
 
 def test_real_bats_sweep_down_along_their_spectrograms_ridge(real_data):
     calls = pd.read_csv(real_data / "bat" / "calls.csv")
     clips = [soundfile.read(real_data / "bat" / "audio" / name)[0] for name in calls.filename]
-    table = acoustic_features(reader(clips, 200_000), len(clips), Settings(window_s=0.004, fmin_hz=12e3, fmax_hz=90e3))
+    table = features_of(clips, (12e3, 90e3), 200_000)
     assert (table.f0_change_hz < -2000).mean() > 0.85
     # In these calls the fundamental is the loudest harmonic, so the contour must follow the spectrogram's ridge.
     errors = []

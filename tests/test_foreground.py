@@ -6,13 +6,14 @@ import pytest
 import soundfile as sf
 from scipy import signal
 
-from helpers import Settings, Study, defaults
+from callmap.representation.calls import backgrounds_of
+from helpers import Study, distances
 from helpers.evaluation import neighbour_scores
-from helpers.foreground import backgrounds_of, foreground
-from helpers.spectrograms import band_centres, spectrogram
+from helpers.spaces import as_space
+from helpers.spectrograms import band_centres, choose_settings, foreground, spectrogram
 
 RATE = 16_000
-SETTINGS = Settings(window_s=0.02, hop_s=0.004, fmin_hz=200, fmax_hz=7000, n_bands=40)
+SETTINGS = {"window_s": 0.02, "hop_s": 0.004, "fmin_hz": 200, "fmax_hz": 7000}
 
 
 def call(rng, hz=1000, harmonics=3):
@@ -55,6 +56,8 @@ def test_one_type_does_not_split_by_how_it_was_recorded(tmp_path, name, distance
     sounds = [TREATMENTS[name](call(rng), rng, half) for half in halves]
     study = study_of(tmp_path, sounds, {"file": range(100), "label": halves}, distance=distance)
     assert neighbour_scores(study.space, study.labels).S < 65
+    if distance == "outline":
+        assert neighbour_scores(as_space(distances.outline(study.spectrograms)), study.labels).S < 65
 
 
 @pytest.mark.parametrize("margin_s", [0.1, 1.5])
@@ -62,10 +65,7 @@ def test_the_window_follows_the_calls_and_not_the_clips(margin_s):
     def window_s(margin_s):
         rng = np.random.default_rng(0)
         sample = [(in_noise(call(rng), rng, margin_s=margin_s), RATE) for _ in range(15)]
-        calls = pd.DataFrame(
-            {"filename": "a", "duration_s": [len(x) / RATE for x, _ in sample], "sample_rate_hz": RATE}
-        )
-        return defaults.resolve(Settings(), calls, sample).window_s
+        return choose_settings(sample)["window_s"]
 
     assert window_s(margin_s) == pytest.approx(window_s(0), rel=0.1)
 
@@ -74,7 +74,7 @@ def test_neighbouring_syllables_are_not_background():
     rng = np.random.default_rng(0)
     syllable = in_noise(call(rng), rng, level=0.01)
     song = np.concatenate([in_noise(call(rng), rng, margin_s=0.008, level=0.01) for _ in range(2)])
-    alone, sung = (foreground(syllable, RATE, SETTINGS, context=around) for around in [(), (song, song)])
+    alone, sung = (foreground(syllable, RATE, context=around, **SETTINGS) for around in [(), (song, song)])
     assert sung.shape == alone.shape and np.abs(sung - alone).mean() < 0.3
 
 
@@ -82,9 +82,11 @@ def test_a_drone_louder_than_the_call_is_removed():
     rng = np.random.default_rng(0)
     sound = in_noise(call(rng), rng, margin_s=0.2, level=0.01)
     droning = sound + 3 * np.sin(2 * np.pi * 5500 * np.arange(len(sound)) / RATE)
-    clean, found = (foreground(x[2400:-2400], RATE, SETTINGS, context=(x[:2400], x[-2400:])) for x in (sound, droning))
+    clean, found = (
+        foreground(x[2400:-2400], RATE, context=(x[:2400], x[-2400:]), **SETTINGS) for x in (sound, droning)
+    )
     assert len(found) == pytest.approx(len(clean), abs=1)
-    assert found[:, band_centres(SETTINGS) > 5000].max() < -20
+    assert found[:, band_centres(**SETTINGS) > 5000].max() < -20
 
 
 @pytest.fixture
@@ -128,13 +130,13 @@ def test_the_edges_of_a_box_are_not_a_feature(tmp_path, distance):
 @pytest.mark.parametrize("samples", [np.zeros(900), np.ones(1), np.eye(1, 900, 400)[0], np.sin(np.arange(9) * 0.4)])
 def test_odd_clips_and_boxes_still_give_a_picture(samples, box_hz):
     for draw in (spectrogram, foreground):
-        picture = draw(samples, RATE, SETTINGS, box_hz=box_hz, context=(np.zeros(2000), samples))
+        picture = draw(samples, RATE, box_hz=box_hz, context=(np.zeros(2000), samples), **SETTINGS)
         assert len(picture) and np.isfinite(picture).all()
 
 
-def test_the_papers_recipe_knows_no_boxes():
-    paper, sound = Settings.of(preset="paper", fmax_hz=8000), call(np.random.default_rng(0))
-    assert (spectrogram(sound, RATE, paper, box_hz=(100, 500)) == spectrogram(sound, RATE, paper)).all()
+def test_the_papers_recipe_knows_no_boxes(duets):
+    low, high, *_ = duets.vary(preset="paper").spectrograms
+    assert (low == high).all()
 
 
 @pytest.mark.parametrize("annotated", [False, True], ids=["in the clip", "beside it"])

@@ -9,7 +9,8 @@ import psutil
 import pytest
 
 from callmap.input import audio
-from helpers import Study, distances, parallel
+from callmap.representation import pictures
+from helpers import Study, parallel
 
 
 def test_processes_give_the_results_of_threads(clips, tmp_path, monkeypatch):
@@ -18,7 +19,7 @@ def test_processes_give_the_results_of_threads(clips, tmp_path, monkeypatch):
         return study.calls["samples_hash"], study.spectrograms.values, study.features, study.space.calls.values
 
     on_threads = results("threads")
-    for module, size in ((audio, "CALLS_PER_TASK"), (distances, "CALLS_PER_PART")):
+    for module, size in ((audio, "CALLS_PER_TASK"), (pictures, "CALLS_PER_PART")):
         monkeypatch.setattr(module, size, 7)
         monkeypatch.setattr(module, "MANY_CALLS", 1)
     for found, expected in zip(results("processes"), on_threads, strict=True):

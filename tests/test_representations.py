@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 
-from callmap import settings
+from callmap.representation.distances import REPRESENTATIONS, describe
+from callmap.representation.pictures import Representation
 from helpers import CallmapError, Study
-from helpers.distances import Representation, describe
 from helpers.spaces import VectorSpace
 
 EMBEDDINGS = np.random.default_rng(0).normal(size=(36, 4)) * [1, 100, 0.01, 5]
@@ -76,7 +76,7 @@ class CentredSpectrum(Representation):
 
 
 def test_new_calls_are_measured_with_the_state_that_the_study_fitted(clips, monkeypatch):
-    monkeypatch.setitem(settings.DISTANCES, "stretch", f"{__name__}:CentredSpectrum")
+    monkeypatch.setitem(REPRESENTATIONS, "stretch", CentredSpectrum)
     study = Study(clips, distance="stretch")
     known, new = study.subset(range(24)), study.subset(np.arange(36) >= 24)
     spectra = np.array([call.mean(axis=0) for call in study.spectrograms])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from helpers.search import SketchIndex
+from callmap.representation.index import SketchIndex
 
 
 def test_the_index_finds_the_nearest_and_a_call_does_not_depend_on_its_batch():

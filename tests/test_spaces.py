@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 
+from callmap.representation import index
+from callmap.representation.distances import prepare, space_of
 from callmap.settings import Settings
-from helpers import CallmapError, search
-from helpers.distances import prepare, space_of
+from helpers import CallmapError, distances, search
 from helpers.ragged import Ragged
 from helpers.spaces import VectorSpace, as_space
 
@@ -94,9 +95,24 @@ def test_distances_and_neighbours_equal_the_oracle(distance, metric):
     expected = np.array([[ORACLES[distance](z(a), z(b), metric) for b in calls] for a in calls])
     space = make_space(calls, distance=distance, metric=metric)
     np.testing.assert_allclose(space.distances(range(30), range(30)), expected, rtol=2e-4, atol=1e-4)
-    indices, distances = nearest(expected, 5)
+    indices, nearest_distances = nearest(expected, 5)
     np.testing.assert_array_equal(space.neighbours(5).indices, indices)
-    np.testing.assert_allclose(space.neighbours(5).distances, distances, rtol=1e-4)
+    np.testing.assert_allclose(space.neighbours(5).distances, nearest_distances, rtol=1e-4)
+    if distance in ("shift", "dtw"):
+        on_arrays = {"shift": distances.shifted, "dtw": distances.warped}[distance](calls, metric=metric)
+    else:
+        on_arrays = VectorSpace({"pad": distances.padded, "stretch": distances.stretched}[distance](calls), metric)
+    np.testing.assert_allclose(on_arrays.distances(range(30), range(30)), expected, rtol=2e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("distance", ["pad", "shift"])
+def test_near_copies_of_long_calls_keep_their_distance(distance):
+    rng = np.random.default_rng(0)
+    call = rng.uniform(-60, 0, (300, BANDS)).astype(np.float32)
+    copy = call + rng.normal(0, 0.003, call.shape).astype(np.float32)
+    expected = np.linalg.norm(z(call) - z(copy)) / (call.size**0.5 if distance == "shift" else 1)
+    found = make_space([call, copy], distance=distance).distances([0, 1], [0, 1])
+    np.testing.assert_allclose(found, [[0, expected], [expected, 0]], rtol=0.01)
 
 
 def test_preprocessing_steps():
@@ -124,8 +140,8 @@ def test_restricted_searches_equal_brute_force(dimensions, seed, monkeypatch):
             make_space(calls, distance="pad"),
         )
     for options in ({}, {"among": among}, {"groups": groups}, {"among": among, "groups": groups}):
-        indices, distances = nearest(cdist(points, points), 20, **options)
-        np.testing.assert_allclose(space.neighbours(20, **options).distances, distances, rtol=1e-5)
+        indices, expected = nearest(cdist(points, points), 20, **options)
+        np.testing.assert_allclose(space.neighbours(20, **options).distances, expected, rtol=1e-5)
         assert np.mean(space.neighbours(20, rows=rows, **options).indices == indices[rows]) > 0.998  # near ties
 
 
@@ -160,12 +176,14 @@ def test_approximate_search_finds_the_true_neighbours_and_keeps_the_rules(distan
 @pytest.mark.parametrize(("dimensions", "n_callers"), [(3, 11), (30, 2)])
 def test_callers_that_lie_apart_need_no_search_of_every_pair(dimensions, n_callers, monkeypatch):
     monkeypatch.delattr(search, "exhaustive")
-    monkeypatch.setattr(search, "PROBES", 16)
+    monkeypatch.setattr(index, "PROBES", 16)
     rng = np.random.default_rng(0)
     callers = rng.integers(0, n_callers, 3000)
     points = np.pad(rng.normal(size=(3000, 3)), [(0, 0), (0, dimensions - 3)])
     points += 20 * rng.normal(size=(n_callers, dimensions))[callers]
-    found = VectorSpace(points, approximate=True).neighbours(10, groups=callers)
+    space = VectorSpace(points)
+    space.choose_search("approximate", index.SketchIndex)
+    found = space.neighbours(10, groups=callers)
     assert np.mean(found.indices == nearest(cdist(points, points), 10, groups=callers)[0]) > 0.99
 
 

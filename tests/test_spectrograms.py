@@ -6,8 +6,10 @@ import pandas as pd
 import pytest
 from scipy import signal
 
-from helpers import CallmapError, Settings, defaults
-from helpers.outline import outline, trim
+from callmap.representation.calls import resolve_spectrograms
+from helpers import CallmapError, Settings
+from helpers.background import call_alone
+from helpers.distances import outline
 from helpers.spectrograms import band_centres, spectrogram
 
 pytestmark = pytest.mark.filterwarnings("ignore:n_fft=.*is too large")
@@ -23,7 +25,7 @@ def resolved(clips, boxes=None, **settings):
     rows = [(f"{i}.wav", len(samples) / rate, rate) for i, (samples, rate) in enumerate(clips)]
     calls = pd.DataFrame(rows, columns=["filename", "duration_s", "sample_rate_hz"])
     boxes_hz = None if boxes is None else np.broadcast_to(boxes, (len(clips), 2))
-    return defaults.resolve(Settings.of(**settings), calls, clips, boxes_hz=boxes_hz)
+    return resolve_spectrograms(Settings.of(**settings), calls, clips, boxes_hz=boxes_hz)
 
 
 def repertoire(rate, seconds, low, high, n=30, seed=0):
@@ -37,23 +39,23 @@ def repertoire(rate, seconds, low, high, n=30, seed=0):
 )
 def test_spectrogram_equals_librosa(rate, fmin, fmax, seconds):
     samples = sweep(rate, seconds, fmax / 5, fmax / 2, np.random.default_rng(0))
-    settings = Settings.of(preset="paper", fmin_hz=fmin, fmax_hz=fmax)
+    band = {"fmin_hz": fmin, "fmax_hz": fmax}
     power = librosa.feature.melspectrogram(
         y=samples, sr=rate, n_fft=int(0.03 * rate), hop_length=int(0.00375 * rate), n_mels=40, fmin=fmin, fmax=fmax
     )
     np.testing.assert_allclose(
-        spectrogram(samples, rate, settings).T, librosa.power_to_db(power, ref=np.max), atol=0.01
+        spectrogram(samples, rate, remove_offset=False, **band).T, librosa.power_to_db(power, ref=np.max), atol=0.01
     )
-    np.testing.assert_allclose(band_centres(settings), librosa.mel_frequencies(42, fmin=fmin, fmax=fmax)[1:-1])
+    np.testing.assert_allclose(band_centres(**band), librosa.mel_frequencies(42, fmin=fmin, fmax=fmax)[1:-1])
 
 
 def test_linear_scale_and_bandpass_put_tones_where_they_belong():
     time = np.arange(8000) / 16000
     tones = np.sin(2 * np.pi * 1000 * time) + 0.5 * np.sin(2 * np.pi * 5000 * time)
-    settings = Settings.of(preset="paper", scale="linear", fmax_hz=8000, n_bands=39)
-    assert band_centres(settings)[spectrogram(tones, 16000, settings)[50].argmax()] == 1000
-    filtered = spectrogram(tones, 16000, settings.model_copy(update={"bandpass_hz": (3000, 7000)}))[50]
-    assert band_centres(settings)[filtered.argmax()] == 5000
+    settings = {"scale": "linear", "fmax_hz": 8000, "n_bands": 39}
+    assert band_centres(**settings)[spectrogram(tones, 16000, **settings)[50].argmax()] == 1000
+    filtered = spectrogram(tones, 16000, bandpass_hz=[3000, 7000], **settings)[50]
+    assert band_centres(**settings)[filtered.argmax()] == 5000
     assert filtered[4] < -60
 
 
@@ -130,14 +132,14 @@ def test_an_impossible_setting_is_named(settings, named):
 
 
 def test_the_outline_forgives_loose_cutting_and_counts_duration_as_asked():
-    rng, settings = np.random.default_rng(0), Settings.of(preset="paper", fmax_hz=8000, distance="outline")
+    rng = np.random.default_rng(0)
 
     def described(samples, weight=0.5):
-        return outline(spectrogram(samples, 16000, settings), settings.model_copy(update={"duration_weight": weight}))
+        return outline([spectrogram(samples, 16000)], duration_weight=weight)
 
     rising, falling, slow = (sweep(16000, *shape, rng) for shape in [(0.2, 1e3, 4e3), (0.2, 4e3, 1e3), (0.4, 1e3, 4e3)])
     loose = np.concatenate([rng.normal(0, 0.01, 3000), rising, rng.normal(0, 0.01, 1000)])
-    assert len(trim(spectrogram(loose, 16000, settings))) * settings.hop_s == pytest.approx(0.2, abs=0.02)
+    assert len(call_alone(spectrogram(loose, 16000))) * 0.00375 == pytest.approx(0.2, abs=0.02)
     assert (
         np.linalg.norm(described(loose) - described(rising))
         < np.linalg.norm(described(falling) - described(rising)) / 3

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from callmap.analysis.labelled_search import LabelledSearch
+from callmap.representation.index import SketchIndex
 from helpers import Study, spotter
 from helpers.spaces import VectorSpace
 
@@ -75,7 +76,7 @@ def test_labelling_calls_one_by_one_gives_what_a_fresh_search_does(search):
     rng = np.random.default_rng(0)
     points, labels = rng.normal(size=(400, 20)), np.full(400, "", dtype=object)
     space = VectorSpace(points)
-    space.choose_search(search)
+    space.choose_search(search, SketchIndex)
     kept = LabelledSearch(space, spotter.VOTERS, first=np.arange(400) < 9)
     for size, blank in ((3, 0.3), (1, 0), (30, 0.3), (1, 1), (5, 0.3), (1200, 0.02), (2, 1), (300, 0.9), (2, 0)):
         labels[rng.integers(400, size=size)] = np.where(rng.random(size) < blank, "", rng.choice(["a", "b"], size))

@@ -14,11 +14,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from callmap.representation.calls import Calls
+from callmap.representation.calls import Calls, resolve_spectrograms
+from callmap.representation.distances import represent
 from callmap.settings import MIN_CALLS, DistanceSettings, Settings, SpectrogramSettings
 from helpers import clustering
-from helpers.defaults import resolve
-from helpers.distances import represent
 from helpers.embedding import embed
 from helpers.errors import CallmapError, NotDefinedError
 from helpers.evaluation import chance_level, neighbour_scores, stratified_sample
@@ -311,7 +310,7 @@ def preprocessing_grid(
     drawn: dict[str, Calls] = {}
     tasks = []
     for recipe in recipes:
-        recipe = resolve(recipe, calls, audio, boxes_hz=sample.clips.boxes_hz)  # refuses what a study would
+        recipe = resolve_spectrograms(recipe, calls, audio, boxes_hz=sample.clips.boxes_hz)  # refuses as a study does
         alike = drawn.setdefault(repr(recipe.values_in(SpectrogramSettings)), replace(sample, settings=recipe))
         tasks.append((alike.compared_by(recipe), labels[rows], units[rows]))
     return _table(runs, _score_recipe, tasks, "Recipes")

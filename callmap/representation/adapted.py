@@ -7,8 +7,8 @@ import numpy as np
 
 from callmap.representation import voices
 from callmap.representation.calls import Calls
+from callmap.representation.pictures import CALLS_PER_PART, Outline
 from callmap.representation.store import Arrays, digest
-from helpers.distances import CALLS_PER_PART, Outline
 from helpers.labels import encode
 from helpers.ragged import Ragged
 from helpers.spaces import Space

@@ -1,8 +1,9 @@
 """All that a representation may know of some calls: their sound, their callers, and never their labels."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,94 @@ import pandas as pd
 from callmap.input.audio import Clips
 from callmap.representation.store import Arrays, Store
 from callmap.settings import FeatureSettings, Settings, SpectrogramSettings
-from helpers.features import features_of, with_f0_range
-from helpers.foreground import foregrounds_of
+from helpers import background, defaults, features, spectrograms, stft
 from helpers.ragged import Ragged
-from helpers.spectrograms import spectrograms_of
+
+CONTEXT_WINDOWS = 10  # how far the background is sought on each side of a call
+NOISE_MARGIN_S = 0.1  # and the noise, for its signal-to-noise ratio
+
+
+def options_of(settings: Settings) -> dict[str, Any]:
+    """Give the settings as the keywords of `helpers.spectrograms`."""
+    return {name: getattr(settings, name) for name in stft.Options._fields}
+
+
+def box_of(bounds_hz: stft.Bounds, settings: Settings) -> stft.Range | None:
+    """Give the frequencies that count for a call with these drawn bounds, or `None` for all, as in the paper."""
+    return None if settings.preset == "paper" else stft.box_of(bounds_hz, cast(float, settings.window_s))
+
+
+def band(settings: Settings) -> stft.Range:
+    """Give the frequencies in which a study measures acoustic features.
+
+    Parameters
+    ----------
+    settings : Settings
+        Resolved, such as `study.settings`.
+
+    Returns
+    -------
+    (low, high)
+        In Hz.
+    """
+    low, high = settings.bandpass_hz or (0, np.inf)
+    passed = max(cast(float, settings.fmin_hz), low), min(cast(float, settings.fmax_hz), high)
+    return features.above_hum(passed, settings.f0_min_hz)
+
+
+def resolve_spectrograms(
+    settings: Settings, calls: pd.DataFrame, sample: Iterable[stft.Sound], *, boxes_hz: np.ndarray | None = None
+) -> Settings:
+    """Fill in the spectrogram settings that are `None`, as `helpers.defaults.resolve` does."""
+    given, paper = options_of(settings), settings.preset == "paper"
+    if paper:
+        given["fmax_hz"] = settings.fmax_hz or float(calls["sample_rate_hz"].min() / 2)
+    chosen = defaults.resolve(given, calls, sample, boxes_hz=boxes_hz, allow_empty_bands=paper)
+    return settings.model_copy(update=chosen)
+
+
+def _with_context(clips: Clips, index: int, margin_s: float) -> tuple[np.ndarray, float, stft.Context]:
+    """Read a call's samples, their rate, and what the recording holds just before and just after it."""
+    samples, rate, start, stop = clips.with_margin(index, margin_s)
+    return samples[start:stop], rate, (samples[:start], samples[stop:])
+
+
+def spectrograms_of(clips: Clips, settings: Settings) -> Ragged:
+    """Compute the spectrogram of each of `clips`, within its box. None depends on the others."""
+    options, pictures = options_of(settings) | {"remove_offset": settings.preset != "paper"}, []
+    for index, bounds_hz in enumerate(clips.boxes_hz):
+        box = box_of(bounds_hz, settings)
+        samples, rate, context = _with_context(clips, index, CONTEXT_WINDOWS * options["window_s"] if box else 0)
+        pictures.append(spectrograms.spectrogram(samples, rate, box_hz=box, context=context, **options))
+    return Ragged.of(pictures)
+
+
+def foregrounds_of(clips: Clips, settings: Settings) -> Ragged:
+    """Compute the `foreground` of each of `clips`. None depends on the others."""
+    options, pictures = options_of(settings), []
+    for index, bounds_hz in enumerate(clips.boxes_hz):
+        samples, rate, context = _with_context(clips, index, CONTEXT_WINDOWS * options["window_s"])
+        box = box_of(bounds_hz, settings)
+        pictures.append(spectrograms.foreground(samples, rate, box_hz=box, context=context, **options))
+    return Ragged.of(pictures)
+
+
+def backgrounds_of(clips: Clips, settings: Settings) -> np.ndarray:
+    """Give the `helpers.background.spectrum` around each of `clips`: (calls, bands) in dB, or a row of NaN."""
+    options = stft.Options(**options_of(settings))
+    calls = (_with_context(clips, index, CONTEXT_WINDOWS * options.window_s) for index in range(len(clips)))
+    rows = [background.spectrum(samples, rate, options, context) for samples, rate, context in calls]
+    return np.reshape(rows, (len(clips), options.n_bands))
+
+
+def features_of(clips: Clips, settings: Settings) -> pd.DataFrame:
+    """Measure each of `clips` within its box. The settings must have their range of pitch."""
+    f0_range_hz = cast(stft.Range, (settings.f0_min_hz, settings.f0_max_hz))
+    measure, rows = partial(features.measure, band_hz=band(settings), f0_range_hz=f0_range_hz), []
+    for index, bounds_hz in enumerate(clips.boxes_hz):
+        samples, rate, context = _with_context(clips, index, NOISE_MARGIN_S)
+        rows.append(measure(samples, rate, box_hz=box_of(bounds_hz, settings), context=context))
+    return pd.DataFrame(rows)
 
 
 @dataclass
@@ -71,5 +156,11 @@ class Calls:
 
     def with_f0_range(self) -> Settings:
         """Give the settings with the range of pitch filled in."""
-        clips = self.clips.take(self.order)
-        return with_f0_range(clips.with_margin, len(clips), self.settings, boxes_hz=clips.boxes_hz)
+        settings, clips = self.settings, self.clips.take(self.order)
+        low, high = features.f0_range(
+            cast(Sequence[stft.Sound], clips),
+            band_hz=band(settings),
+            boxes_hz=[box_of(bounds_hz, settings) for bounds_hz in clips.boxes_hz],
+            **settings.model_dump(include={"window_s", "f0_min_hz", "f0_max_hz"}),
+        )
+        return settings.model_copy(update={"f0_min_hz": low, "f0_max_hz": high})

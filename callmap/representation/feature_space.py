@@ -8,9 +8,9 @@ import pandas as pd
 
 from callmap.input.feature_tables import ARRAY_SUFFIXES
 from callmap.representation.calls import Calls
+from callmap.representation.pictures import Representation
 from callmap.representation.store import Arrays
 from callmap.settings import DistanceSettings, FeatureSettings, Settings
-from helpers.distances import Representation
 from helpers.errors import CallmapError
 from helpers.features import MAP_COLUMNS
 from helpers.spaces import Space, VectorSpace

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from callmap.representation.calls import backgrounds_of
 from callmap.settings import MIN_CALLS
 from callmap.study.study import Study
 from helpers.errors import NotDefinedError
 from helpers.evaluation import stratified_sample
-from helpers.foreground import backgrounds_of
 
 SAMPLE = 1_000
 PROBE = 30

@@ -7,14 +7,14 @@ import pandas as pd
 
 from callmap import files
 from callmap.input.feature_tables import ARRAY_SUFFIXES, read_features
-from callmap.representation.calls import Calls
+from callmap.representation.calls import Calls, resolve_spectrograms
+from callmap.representation.distances import representation_for
 from callmap.representation.store import Store, digest
 from callmap.settings import Settings, SpectrogramSettings
 from callmap.study import settings_file
 from callmap.study.calls import CallSet
 from callmap.study.folder import SETTINGS
 from helpers import defaults
-from helpers.distances import representation_for
 from helpers.errors import CallmapError
 
 
@@ -23,7 +23,7 @@ def resolve(call_set: CallSet, asked: Settings, least_calls: int) -> Settings:
     calls = call_set.calls.iloc[call_set.order]
     clips = call_set.clips(calls)
     sample = (clips[i] for i in range(min(len(clips), defaults.SAMPLE_CALLS)))
-    settings = defaults.resolve(asked, calls, sample, boxes_hz=clips.boxes_hz)
+    settings = resolve_spectrograms(asked, calls, sample, boxes_hz=clips.boxes_hz)
     usable = call_set.covering(settings.fmax_hz or 0).require(least_calls)
     return representation_for(settings).resolve(calls_under(usable, settings, Store()))
 

@@ -11,8 +11,9 @@ from callmap.analysis.types import Types, find_types, without_junk
 from callmap.input import examples
 from callmap.input.audio import Clips
 from callmap.input.sources import UnusedSettingError
-from callmap.representation.calls import Calls
+from callmap.representation.calls import Calls, options_of
 from callmap.representation.coordinates import Axes, principal_axes
+from callmap.representation.distances import represent, representation_for
 from callmap.representation.store import Arrays, digest
 from callmap.settings import MIN_CALLS, MapSettings, Settings
 from callmap.study import folder as folders
@@ -21,7 +22,6 @@ from callmap.study.cache import Cache, code_keys
 from callmap.study.calls import CallSet, load_calls
 from callmap.study.recipe import Recipe
 from helpers import clustering
-from helpers.distances import represent, representation_for
 from helpers.embedding import embed
 from helpers.log import log
 from helpers.ragged import Ragged
@@ -176,7 +176,7 @@ class Pipeline:
     @property
     def frequencies_hz(self) -> np.ndarray:
         """The centre of each band, shape (bands,)."""
-        return band_centres(self.settings)
+        return band_centres(**options_of(self.settings))
 
     @property
     def features(self) -> pd.DataFrame:

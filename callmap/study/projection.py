@@ -9,12 +9,12 @@ import pandas as pd
 
 from callmap.columns import MAP_COLUMNS
 from callmap.input.audio import Clips
-from callmap.representation.calls import Calls
+from callmap.representation.calls import Calls, options_of
+from callmap.representation.distances import represent
 from callmap.settings import READING, LayoutSettings, Settings, check_names
 from callmap.study.calls import CallSet, load_calls
 from callmap.study.settings_file import as_source
 from helpers import embedding, hybrids
-from helpers.distances import represent
 from helpers.errors import CallmapError
 from helpers.ragged import Ragged
 from helpers.spaces import Neighbours, Space
@@ -88,7 +88,7 @@ def read_new_calls(source: str | Path, audio: str | Path | None, settings: Setti
 def project(reference: Reference, rows: CallSet, new: Calls) -> Projection:
     """Place and classify the `new` calls, which are those of `rows`."""
     settings, n_known = new.settings, len(reference.space)
-    frequencies_hz = band_centres(settings)
+    frequencies_hz = band_centres(**options_of(settings))
     space, spectrograms = reference.space, Ragged(np.empty((0, len(frequencies_hz)), np.float32), np.zeros(1, int))
     if len(new):
         space, spectrograms = space.joined(represent(new, fitted_to=reference.calls)), new.spectrograms

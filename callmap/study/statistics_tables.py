@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from callmap import files
+from callmap.representation.distances import representation_for
 from callmap.study.study import Study
 from callmap.text import quote_list
-from helpers.distances import representation_for
 from helpers.errors import CallmapError
 from helpers.evaluation import stratified_sample
 from helpers.labels import encode

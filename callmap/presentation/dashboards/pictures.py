@@ -7,6 +7,7 @@ import numpy as np
 
 from callmap.presentation.closeups import CloseUp, sharp_spectrogram
 from callmap.presentation.listening import data_uri
+from callmap.representation.calls import options_of
 from callmap.settings import Settings
 from helpers.spectrograms import band_centres
 
@@ -60,7 +61,7 @@ def picture(decibels: np.ndarray, duration_s: float, settings: Settings) -> Pict
     columns = np.maximum.reduceat(decibels, np.arange(0, len(decibels), len(decibels) // MAX_COLUMNS + 1))
     buffer = io.BytesIO()
     imsave(buffer, columns.T, -settings.floor_db, 0, style.SPECTROGRAM_COLOURS, "png", "lower")
-    centres = band_centres(settings)
+    centres = band_centres(**options_of(settings))
     bands, texts = frequency_ticks(centres, 4)
     frequencies = list(zip(100 * (bands + 0.5) / len(centres), texts, strict=True))
     return Picture(data_uri(buffer.getvalue(), "image/png"), duration_s, _ticks(0, duration_s * 1000), frequencies)

@@ -2,8 +2,9 @@
 
 from callmap.input.segmentation import describe_finding
 from callmap.presentation.report.parts import Section
+from callmap.representation import distances
 from callmap.study.study import Study
-from helpers import distances, embedding
+from helpers import embedding
 
 ORDER = 1000
 TITLE = "Methods"
