@@ -91,7 +91,7 @@ def test_a_span_is_cut_from_the_right_place(tmp_path, subtype):
 def encode(path, codec, samples=TONE, rate=RATE, bit_rate=32000, **options):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate=rate, layout="mono")
-        stream.bit_rate = bit_rate
+        stream.codec_context.bit_rate = bit_rate
         frame = av.AudioFrame.from_ndarray(samples[None].astype("f4"), format="fltp", layout="mono")
         frame.rate, frame.pts = rate, 0
         container.mux([*stream.encode(frame), *stream.encode(None)])
@@ -110,6 +110,14 @@ def test_spans_of_a_low_bitrate_mp3_are_exact_in_any_order_and_decoded_once(tmp_
     for (samples, _), onset_s in zip(Clips(calls, tmp_path, 1), calls["onset_s"], strict=True):
         np.testing.assert_allclose(samples, truth[round(onset_s * 44100) :][:4410], atol=1e-4)
     assert len(decodings) == 1
+
+
+def test_a_tag_in_an_old_encoding_does_not_stop_a_file(tmp_path):
+    path = tmp_path / "tagged.mp3"
+    encode(path, "libmp3lame", id3v2_version="0")
+    plain = whole(path)[0]
+    path.write_bytes(path.read_bytes() + b"TAG" + "Mésange à Genève".encode("latin-1").ljust(125, b"\0"))
+    np.testing.assert_array_equal(whole(path)[0], plain)
 
 
 def test_an_mp3_with_no_length_header_is_read_to_its_end(tmp_path):

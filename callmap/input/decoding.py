@@ -129,7 +129,9 @@ def _decode(path: str, result: Decoded) -> None:
 
     try:
         location = f"file:{os.path.abspath(path)}"  # noqa: PTH100
-        with av.open(location, container_options=_ONLY_AUDIO, metadata_errors="ignore") as container:
+        # Tags are often not UTF-8. Before version 19, which has no such option, that stops av unless it is told.
+        lenient: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+        with av.open(location, container_options=_ONLY_AUDIO, **lenient) as container:
             if not container.streams.audio or container.streams.audio[0].codec_context is None:
                 raise CallmapError(UNREADABLE)
             _decode_stream(container.streams.audio[0], result)
@@ -139,21 +141,22 @@ def _decode(path: str, result: Decoded) -> None:
         raise CallmapError(UNREADABLE)
 
 
-def _rate(stream: "av.AudioStream") -> int:
-    if stream.codec_context.name != "opus":
-        return stream.rate
+def _rate(decoder: "av.AudioCodecContext") -> int:
+    if decoder.name != "opus":
+        return decoder.rate
     # FFmpeg gives all Opus at 48 kHz, with nothing above what was recorded. The header has the recorder's rate.
-    recorded = int.from_bytes((stream.codec_context.extradata or b"")[12:16], "little") or stream.rate
-    return next((rate for rate in _OPUS_RATES_HZ if rate >= recorded), stream.rate)
+    recorded = int.from_bytes((decoder.extradata or b"")[12:16], "little") or decoder.rate
+    return next((rate for rate in _OPUS_RATES_HZ if rate >= recorded), decoder.rate)
 
 
 def _decode_stream(stream: "av.AudioStream", result: Decoded) -> None:
     import av
 
-    result.rate, result.channels, result.lossy = _rate(stream), stream.channels, not stream.codec.lossless
+    decoder = stream.codec_context
+    result.rate, result.channels, result.lossy = _rate(decoder), decoder.channels, not decoder.codec.lossless
     if not result.rate or not result.channels:
         raise CallmapError(UNREADABLE)
-    layout, container = stream.layout, stream.container.format.name
+    layout, container = decoder.layout, stream.container.format.name
     to_samples = result.rate * (stream.time_base or 0)
     converter: av.AudioResampler | None = None
     kind, origin = None, None
