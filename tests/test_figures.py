@@ -9,8 +9,8 @@ from test_plots import LABELS, write_tones
 
 from callmap import files
 from callmap.presentation import cli, journal, plots, report
-from callmap.presentation.plots import maps, style
 from helpers import Study
+from helpers.plots import layout, maps
 
 
 @pytest.fixture(scope="module")
@@ -77,14 +77,14 @@ def test_bad_requests_and_edited_figures_are_refused(study, tmp_path, capsys):
 
 @pytest.mark.parametrize(("count", "is_picture"), [(20_000, False), (30_000, True)])
 def test_points_are_vectors_up_to_a_limit(count, is_picture):
-    ax = style.subplots(size=(3, 3))[1]
+    ax = layout.subplots(size=(3, 3))[1]
     assert maps.scatter(ax, np.zeros((count, 2)), "red").get_rasterized() == is_picture
 
 
 def test_what_cannot_be_made_to_fit_is_reported():
     def faults(n_rows, title):
-        figure, ax = style.subplots(size=(3, 2))
-        style.label_ticks(ax.yaxis, range(n_rows))
+        figure, ax = layout.subplots(size=(3, 2))
+        layout.label_ticks(ax.yaxis, range(n_rows))
         ax.set_title(title)
         journal.fit(figure)
         return journal.faults_of(figure)

@@ -14,9 +14,10 @@ from matplotlib.colors import to_hex
 from matplotlib.text import Text
 
 from callmap.input.check import check_data
-from callmap.presentation import closeups, listening, plots
+from callmap.presentation import closeups, listening
 from callmap.presentation.plots import style
-from helpers import CallmapError, Study, clustering, evaluation, graph, hybrids, spotter, structure
+from helpers import CallmapError, Study, clustering, evaluation, graph, hybrids, plots, spotter, structure
+from helpers.plots import layout, maps, palette
 
 LABELS = ["<b>x</b>", "$a_b", "$\\x$", "_x", "=1+1", 'a"b', "grünt"]
 RATE = 16_000
@@ -105,8 +106,10 @@ def test_plots_draw_into_the_users_axes_under_the_users_names(study, name):
 
 def test_every_plot_takes_axes():
     functions = {name: getattr(plots, name) for name in plots.__all__ if callable(getattr(plots, name))}
-    without = {name for name, plot in functions.items() if "ax" not in inspect.signature(plot).parameters}
-    assert without == {"example_calls", "latent_shapes"}
+    without = {
+        name for name, plot in functions.items() if not {"ax", "options"} & {*inspect.signature(plot).parameters}
+    }
+    assert without == {"colours", "example_calls", "latent_shapes", "use_labels"}
 
 
 def test_the_users_settings_are_respected_and_the_legend_stays_on_their_page(study):
@@ -122,10 +125,10 @@ def test_the_users_settings_are_respected_and_the_legend_stays_on_their_page(stu
 
 
 def test_a_legend_below_does_not_squeeze_the_panels_apart():
-    figure, (left, right) = style.panels(2, size=(4, 3))
-    style.legend(right, {f"a long name, number {n}": "red" for n in range(8)}, below=True)
+    figure, (left, right) = layout.panels(2, size=(4, 3))
+    layout.legend(right, {f"a long name, number {n}": "red" for n in range(8)}, below=True)
     figure.draw_without_rendering()
-    box = right.get_legend().get_window_extent()
+    box = figure.legends[0].get_window_extent()
     assert right.get_position().x0 - left.get_position().x1 < 0.08
     assert figure.bbox.count_contains(box.corners()) == 4 and box.y1 < right.bbox.y0
 
@@ -153,7 +156,7 @@ def test_heat_maps_and_boxes_show_their_numbers(study):
 
 
 def test_a_close_up_shows_the_call_between_its_neighbours(study):
-    ax = plots.close_up(study, 2).axes[0]
+    ax = plots.close_up(study, 2, axis=closeups.Band(0, 8000)).axes[0]
     start, stop, low, high = ax.images[0].get_extent()
     assert (start, stop) == pytest.approx((-0.025, 0.125))
     assert [line[0, 0] for line in ax.collections[0].get_segments()] == pytest.approx([0, 0.1])
@@ -165,7 +168,7 @@ def test_a_close_up_shows_the_call_between_its_neighbours(study):
     np.testing.assert_allclose(plt.imread(io.BytesIO(view.image("png"))), painted, atol=0.04)
     assert closeups.close_up(study, 0).start_s == 0  # the recording starts there
     rows = [len(plots.gallery(study, [2], sharp=sharp).axes[0].images[0].get_array()) for sharp in (False, True)]
-    assert rows == [40, 256]
+    assert rows == [40, 160]
 
 
 def test_a_sharp_spectrogram_parts_close_harmonics_and_keeps_a_click():
@@ -205,7 +208,7 @@ def test_a_models_labels_are_marked(tmp_path):
     ax = plots.call_map(study).axes[0]
     _, rings, dots = ax.collections
     assert len(dots.get_offsets()) == 10 and rings.get_offsets().tolist() == [study.embedding(2)[10].tolist()]
-    assert not len(rings.get_facecolors()) and style.BY_MODEL in texts_in(ax.get_legend())
+    assert not len(rings.get_facecolors()) and maps.BY_MODEL in texts_in(ax.get_legend())
     assert [ax.get_title() for ax in plots.gallery(study, [0, 10]).axes] == ["#0 a", "#10 a (model)"]
     assert "#10 a (model)" in listening.listen(study, [10]).data
 
@@ -250,14 +253,20 @@ def test_a_tone_is_drawn_at_its_frequency_and_length(study):
         plots.spectrogram(study, 87)
 
 
-def test_the_map_colours_each_call_by_its_label_or_a_number(study):
-    dots = plots.call_map(study).axes[0].collections[0]
-    drawn = {
-        tuple(place): to_hex(colour) for place, colour in zip(dots.get_offsets(), dots.get_facecolors(), strict=True)
+def looks_on(figure):
+    """Give the colour and the outline of the mark at each place of a map."""
+    return {
+        tuple(place): (to_hex(colour), dots.get_paths()[0].vertices.tobytes())
+        for dots in figure.axes[0].collections
+        for place, colour in zip(dots.get_offsets(), dots.get_facecolors(), strict=True)
     }
+
+
+def test_the_map_colours_each_call_by_its_label_or_a_number(study):
+    drawn = {place: colour for place, (colour, _) in looks_on(plots.call_map(study)).items()}
     colours = style.study_colours(study)
     assert [drawn[tuple(place)] for place in study.embedding(2)] == [colours[label] for label in study.labels]
-    assert colours[""] == style.GREY
+    assert colours[""] == palette.GREY
     assert plots.call_map(study, "onset_s").axes[1].get_ylim() == pytest.approx((0, 8.6))
     with pytest.raises(CallmapError, match="individual"):
         plots.call_map(study, "caller")
@@ -271,7 +280,7 @@ def test_reviewing_changes_no_colour(tmp_path):
         assert colours.items() < style.study_colours(study).items()
         colours = style.study_colours(study)
     assert len(set(colours.values())) == 6
-    assert len(set(style.colours(range(40)).values())) == 41
+    assert len(set(palette.colours(range(40)).values())) == 41
 
 
 def test_a_figure_shows_in_a_notebook_without_pyplot(study):

@@ -1,4 +1,4 @@
-"""A colour and a name for each call type, the same in every figure and page. It loads quickly, without matplotlib."""
+"""The colours and names of a study's labels. It loads quickly, without matplotlib."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,27 +7,7 @@ import numpy as np
 
 from callmap.study.study import Study
 from helpers.labels import encode
-
-GREY = "#bbbbbb"
-UNLABELLED = "(no label)"
-# Six of Okabe and Ito's colours and Tol's indigo. Each later one is the furthest from all before it, as seen with
-# normal vision and with each of the three kinds of colour blindness.
-PALETTE = (
-    *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#443311", "#55ee77", "#8877ff"),
-    *("#661144", "#dd2244", "#884400", "#aaddaa", "#aa0077", "#aaaa55", "#557744", "#ddccff", "#ccdd44", "#ff6688"),
-    *("#3355bb", "#8899ff", "#005566", "#882233", "#ee77cc", "#cc6666", "#884499", "#77cc77", "#886699", "#442266"),
-    *("#dd8833", "#995566", "#88dddd", "#ddbb55", "#aa77dd", "#1166ee", "#666622", "#dd0088", "#00aabb", "#bb3322"),
-)
-# For what is not a call type: callers, clusters, spaces.
-OTHER_PALETTE = PALETTE[8:] + PALETTE[:8]
-
-
-def colours(labels: Any, *, palette: tuple[str, ...] = PALETTE) -> dict[str, str]:
-    """Give each distinct label a hex colour, in reading order, and "" grey. Past 40 labels, colours repeat.
-
-    For a study's call types use `study_colours`, which does not depend on the calls at hand.
-    """
-    return _assign(encode(list(labels))[0], palette)
+from helpers.plots.palette import GREY, OTHER_PALETTE, PALETTE, assign, colours, shown  # noqa: F401
 
 
 def study_colours(study: Study) -> dict[str, str]:
@@ -45,7 +25,7 @@ def study_colours(study: Study) -> dict[str, str]:
     """
     # Reviewers' new labels follow in the order in which they were made up, so one more moves no other.
     added = [label for label in study.reviews.applied["label"].unique() if label]
-    usual = _assign([*encode(study.source_labels)[0], *added, *encode(study.labels)[0]], PALETTE)
+    usual = assign([*encode(study.source_labels)[0], *added, *encode(study.labels)[0]])
     chosen = {label: _as_hex(colour) for label, colour in (study.settings.colours or {}).items()}
     spare = (colour for colour in PALETTE if colour not in {*usual.values(), *chosen.values()})
     for label, colour in usual.items():
@@ -66,16 +46,6 @@ def _as_hex(colour: str) -> str:
     from matplotlib.colors import to_hex
 
     return to_hex(colour)
-
-
-def _assign(names: list[str], palette: tuple[str, ...]) -> dict[str, str]:
-    return {name: palette[place % len(palette)] for place, name in enumerate(dict.fromkeys(names))} | {"": GREY}
-
-
-def shown(label: Any, *, width: int = 32, empty: str = UNLABELLED) -> str:
-    """Give text as typed, but on one line, and without its middle if it is longer than `width`."""
-    text = "".join(" " if character < " " else character for character in str(label)) or empty
-    return text if len(text) <= width else f"{text[: width // 2]}…{text[-(width - width // 2 - 1) :]}"
 
 
 def display_name(study: Any, label: str) -> str:

@@ -1,21 +1,31 @@
-"""A plot for each analysis, under the same name. Each returns a matplotlib figure; `figure.savefig(path)` saves it.
+"""The plots that need a study or one of the application's results. Those of `helpers.plots` are found here too."""
 
-Plots that show calls or the colours of call types take the study first. The rest take only the analysis's result.
-Whatever a module here lists in its `__all__` is found under `plots`, and is imported when first used.
-"""
+from importlib import import_module
+from typing import Any
 
-import ast
-import re
-from pathlib import Path
+import helpers.plots
 
-import lazy_loader
+_PLOTS = {
+    "calls": "call_grid close_up cluster_examples gallery label_examples neighbours pitch spectrogram spot subtypes",
+    "comparison": "compare",
+    "diagram": "transition_diagram",
+    "inputs": "data_check segmentation",
+    "maps": "call_map cluster projection sample_maps",
+    "repertoire": "accumulation calibration continuum type_examples type_tree",
+    "results": "acoustic_features classify latent_shapes neighbourhood_graph silhouettes within_between",
+    "robustness": "class_imbalance compare_spaces preprocessing_grid sample_size seeds umap_parameters",
+    "style": "",
+    "syntax": "bout bout_gaps bout_rows run_lengths sequence_order transition_gaps transition_matrix",
+}
+_HOMES = {name: module for module, names in _PLOTS.items() for name in names.split()}
+__all__ = [*_HOMES, *_PLOTS]
 
 
-def _exported(path: Path) -> list[str]:
-    # Reading the list from the source spares importing seaborn and every analysis.
-    found = re.search(r"^__all__ = (\[.*?\])", path.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
-    return ast.literal_eval(found[1]) if found else []
-
-
-_NAMES = {path.stem: _exported(path) for path in Path(__file__).parent.glob("[!_.]*.py")}
-__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submodules=_NAMES, submod_attrs=_NAMES)
+def __getattr__(name: str) -> Any:
+    if name in _PLOTS:
+        return import_module(f"{__name__}.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return getattr(helpers.plots, name)

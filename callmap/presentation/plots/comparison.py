@@ -11,8 +11,8 @@ from matplotlib.ticker import MaxNLocator
 
 from callmap.analysis.comparison import Comparison
 from callmap.presentation.plots import style
-from callmap.presentation.plots.rows import matrix
 from callmap.study.study import Study
+from helpers.plots.tables import matrix
 
 __all__ = ["compare"]
 

@@ -11,12 +11,10 @@ from matplotlib.ticker import LogLocator, NullFormatter
 from callmap.input.audio import read_span
 from callmap.input.check import DataCheck
 from callmap.input.segmentation import trace
-from callmap.presentation.plots import style
-from callmap.presentation.plots.rows import boxes, matrix
 from helpers.errors import CallmapError
 from helpers.labels import encode
-
-__all__ = ["data_check", "segmentation"]
+from helpers.plots import layout, palette
+from helpers.plots.tables import boxes, matrix
 
 MAX_LABELS = 40
 MAX_CALLERS = 30
@@ -29,10 +27,10 @@ def _commonest(counts: pd.Series, most: int) -> list[str]:
     return [*encode(kept)[0], *([""] if "" in kept else [])]
 
 
-@style.styled
+@layout.styled
 def data_check(
     check: DataCheck, *, colours: dict[str, str] | None = None, note: str = "", ax: Any = None
-) -> style.Figure:
+) -> layout.Figure:
     """Show each label's number of calls and their durations, and how they spread over callers and sample rates.
 
     The boxes of durations give the median, the middle half and the range.
@@ -47,10 +45,6 @@ def data_check(
         Small print for under the figure.
     ax : Axes or sequence of Axes, optional
         One for each panel, or a single one to divide.
-
-    Returns
-    -------
-    Figure
     """
     labels = _commonest(check.labels["calls"], MAX_LABELS)
     callers = _commonest(check.by_caller.sum(), MAX_CALLERS)
@@ -63,7 +57,7 @@ def data_check(
         grids["By sample rate (kHz)"] = check.by_rate.loc[labels, rates].rename(columns=lambda hz: f"{hz / 1000:g}")
     figure, axes = _check_panels(len(labels), list(grids.values()), ax)
 
-    colours = colours or style.colours(check.labels.index)
+    colours = colours or palette.colours(check.labels.index)
     counts = check.labels.loc[labels, "calls"]
     bars = axes[0].barh(np.arange(len(labels)), counts, color=[colours[label] for label in labels])
     axes[0].bar_label(bars, [f"{count:,}" for count in counts], padding=2, fontsize="small")
@@ -71,7 +65,7 @@ def data_check(
     axes[0].set(xlabel=f"Calls{some}", xlim=(0, 1.45 * counts.max()))
     _draw_durations(axes[1], check.durations, {label: colours[label] for label in labels})
     for panel in axes[:2]:
-        style.label_ticks(panel.yaxis, labels)
+        layout.label_ticks(panel.yaxis, labels)
         panel.set(ylim=(len(labels) - 0.5, -0.5), ylabel="")
     for panel, (title, grid) in zip(axes[2:], grids.items(), strict=True):
         shares = grid.div(grid.sum(axis=1), axis=0).where(grid > 0)
@@ -80,7 +74,7 @@ def data_check(
     for panel in axes[1:]:
         if not panel.get_subplotspec().is_first_col():
             panel.set_yticks([])
-    style.note(figure, note)
+    layout.note(figure, note)
     return figure
 
 
@@ -88,14 +82,13 @@ def _check_panels(n_labels: int, grids: list[pd.DataFrame], ax: Any) -> tuple[An
     """Put the counts, the durations and the grids in one row or, if the page is too narrow, the grids below."""
     widths = [1.6, 2.2, *(max(1.3, 0.28 * grid.shape[1]) for grid in grids)]
     width, height = sum(widths) + 1.4, 0.8 + 0.2 * max(n_labels, 3)
-    is_cramped = (style.asked_width() or np.inf) < 0.75 * width * style.type_scale()
+    is_cramped = (layout.asked_width() or np.inf) < 0.75 * width * layout.type_scale()
     if ax is not None or not is_cramped:
-        figure, axes = style.subplots(1, len(widths), size=(width, height + 0.7), width_ratios=widths, ax=ax)
+        figure, axes = layout.subplots(1, len(widths), size=(width, height + 0.7), width_ratios=widths, ax=ax)
         return figure, list(axes)
     height -= 0.04 * n_labels
-    figure = style.Figure(
-        figsize=style.figure_size((width, height + (height + 0.6) * len(grids))), layout="constrained"
-    )
+    figure = layout.subplots(size=(width, height + (height + 0.6) * len(grids)))[0]
+    figure.clear()
     mosaic: Any = [["calls", "durations"], *([f"grid {n}"] * 2 for n in range(len(grids)))]
     return figure, list(figure.subplot_mosaic(mosaic).values())
 
@@ -107,15 +100,15 @@ def _draw_durations(ax: Any, durations: pd.DataFrame, colours: dict[str, str]) -
     ax.set(xlabel="Duration (s)", xscale="log", xlim=(shortest / spare, longest * spare))
     decades = np.ptp(np.log10(ax.get_xlim()))
     steps = (1,) if decades > 2.2 else (1, 3)
-    ax.xaxis.set_major_locator(LogLocator(subs=steps if decades > 1.2 or style.is_narrow() else (1, 2, 5)))
+    ax.xaxis.set_major_locator(LogLocator(subs=steps if decades > 1.2 or layout.is_narrow() else (1, 2, 5)))
     ax.xaxis.set_major_formatter("{x:.3g}")
     ax.xaxis.set_minor_formatter(NullFormatter())
 
 
-@style.styled
+@layout.styled
 def segmentation(
     recording: Path | str, *, start_s: float = 0.0, duration_s: float = 5.0, ax: Any = None, **options: Any
-) -> style.Figure:
+) -> layout.Figure:
     """Show the calls that `segment` finds in part of a recording, and the levels behind them.
 
     Parameters
@@ -127,10 +120,6 @@ def segmentation(
         One for each panel, or a single one to divide.
     **options
         Those of `segment`, such as `threshold_db` and `fmin_hz`.
-
-    Returns
-    -------
-    Figure
     """
     from scipy.signal import spectrogram
 
@@ -148,23 +137,23 @@ def segmentation(
     hz, _, power = spectrogram(samples, rate, "hann", frame, frame - hop)
     decibels = 10 * np.log10(power[hz <= top_hz] + 1e-20)
 
-    figure, (above, below) = style.subplots(2, 1, size=(10, 4.6), sharex=True, height_ratios=[3, 2], ax=ax)
+    figure, (above, below) = layout.subplots(2, 1, size=(10, 4.6), sharex=True, height_ratios=[3, 2], ax=ax)
     first_s = start_s + (frame - hop) / 2 / rate
     extent = (first_s, first_s + decibels.shape[1] * hop / rate, 0, top_hz / 1000)
     darkest = max(np.median(decibels) - 5, decibels.max() - 80)
-    above.imshow(decibels, origin="lower", aspect="auto", extent=extent, cmap=style.SPECTROGRAM_COLOURS, vmin=darkest)
-    title = f"{style.shown(Path(recording).name, width=70)}, channel {channel}: {len(seen.calls)} found"
+    above.imshow(decibels, origin="lower", aspect="auto", extent=extent, cmap=layout.SPECTROGRAM_COLOURS, vmin=darkest)
+    title = f"{palette.shown(Path(recording).name, width=70)}, channel {channel}: {len(seen.calls)} found"
     above.grid(False)
     above.set(title=title, ylabel="Frequency (kHz)", ylim=(seen.options.fmin_hz / 1000, top_hz / 1000))
     spans = list(zip(seen.calls["onset_s"], seen.calls["offset_s"] - seen.calls["onset_s"], strict=True))
     for call in seen.calls.itertuples():
         size = (call.offset_s - call.onset_s, (call.high_hz - call.low_hz) / 1000)
-        above.add_patch(Rectangle((call.onset_s, call.low_hz / 1000), *size, fill=False, color=style.PALETTE[4]))
-    shading = {"color": style.PALETTE[4], "alpha": 0.35, "linewidth": 0, "label": "call found"}
+        above.add_patch(Rectangle((call.onset_s, call.low_hz / 1000), *size, fill=False, color=palette.PALETTE[4]))
+    shading = {"color": palette.PALETTE[4], "alpha": 0.35, "linewidth": 0, "label": "call found"}
     below.broken_barh(spans, (0, 1), transform=below.get_xaxis_transform(), **shading)
-    below.plot(seen.times_s, seen.level_db, color=style.INK, linewidth=0.6, label="level")
-    below.axhline(seen.options.threshold_db, color=style.PALETTE[2], linestyle="--", label="a call must reach this")
-    below.plot(seen.times_s, seen.limit_db, color=style.PALETTE[5], linewidth=1, label="a call ends below this")
+    below.plot(seen.times_s, seen.level_db, color=layout.INK, linewidth=0.6, label="level")
+    below.axhline(seen.options.threshold_db, color=palette.PALETTE[2], linestyle="--", label="a call must reach this")
+    below.plot(seen.times_s, seen.limit_db, color=palette.PALETTE[5], linewidth=1, label="a call ends below this")
     below.set(xlabel="Time (s)", ylabel="Above the noise (dB)", xlim=(start_s, stop_s))
-    style.legend(below, below=True)
+    layout.legend(below, below=True)
     return figure

@@ -17,8 +17,6 @@ from callmap.study.catalogue import hash_order
 from callmap.study.study import Study
 from helpers.errors import NotDefinedError
 
-__all__ = ["accumulation", "calibration", "continuum", "type_examples", "type_tree"]
-
 VERDICTS: dict[str, dict[str, Any]] = {
     "gap": {"marker": "s", "markerfacecolor": style.INK},
     "cannot tell": {"marker": "D", "markerfacecolor": style.GREY},
@@ -169,7 +167,7 @@ def calibration(predictions: Predictions, labels: Any, *, ax: Axes | None = None
     bins = calls.groupby(pd.cut(calls["confidence"], CONFIDENCE_BINS), observed=True)
     means = bins.mean()
 
-    figure, ax = style.figure_for(ax, size=(4.2, 3.6))
+    figure, ax = style.subplots(ax=ax, size=(4.2, 3.6))
     ax.plot([0, 1], [0, 1], color=style.GREY, linestyle=":")
     ax.plot(means["confidence"], means["right"], color=style.INK)
     ax.scatter(means["confidence"], means["right"], 15 + 250 * bins.size() / len(calls), style.INK, clip_on=False)

@@ -9,35 +9,33 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from callmap.analysis.robustness import SCORES
-from callmap.presentation.plots import style
-
-__all__ = ["class_imbalance", "compare_spaces", "preprocessing_grid", "sample_size", "seeds", "umap_parameters"]
+from helpers.plots import layout, palette
 
 SPACES = {"original": "Original space", "map": "3D map"}
 LOOKS: dict[str, dict[str, Any]] = {
-    "S": {"color": style.LINES[0], "marker": "o"},
-    "S_across": {"color": style.LINES[1], "marker": "s"},
+    "S": {"color": layout.LINES[0], "marker": "o"},
+    "S_across": {"color": layout.LINES[1], "marker": "s"},
 }
-CHANCE: dict[str, Any] = {"color": style.INK, "linestyle": ":"}
-SETS = {"full": (style.LINES[0], "o"), "reduced": ("#999999", "v"), "balanced": (style.LINES[2], "D")}
+CHANCE: dict[str, Any] = {"color": layout.INK, "linestyle": ":"}
+SETS = {"full": (layout.LINES[0], "o"), "reduced": ("#999999", "v"), "balanced": (layout.LINES[2], "D")}
 
 
 def _scores(table: pd.DataFrame, group_name: str) -> dict[str, str]:
     """Name the score columns that hold anything."""
-    names = {"S": "S", "S_across": f"S across {style.shown(group_name, empty='groups')}"}
+    names = {"S": "S", "S_across": f"S across {palette.shown(group_name, empty='groups')}"}
     return {column: name for column, name in names.items() if table[column].notna().any()}
 
 
-def _finish(figure: style.Figure, panel: Any, title: str, *, under: Any = None) -> style.Figure:
+def _finish(figure: layout.Figure, panel: Any, title: str, *, under: Any = None) -> layout.Figure:
     """Add the title, and the legend of one `panel` below it, or `under` another."""
     artists, names = panel.get_legend_handles_labels()
-    style.legend(under or panel, dict(zip(names, artists, strict=True)), types=False, below=True)
-    style.title(figure, title)
+    layout.legend(under or panel, dict(zip(names, artists, strict=True)), types=False, below=True)
+    layout.title(figure, title)
     return figure
 
 
-@style.styled
-def compare_spaces(table: pd.DataFrame, *, group_name: str = "callers", ax: Axes | None = None) -> style.Figure:
+@layout.styled
+def compare_spaces(table: pd.DataFrame, *, group_name: str = "callers", ax: Axes | None = None) -> layout.Figure:
     """Show each space's S beside its S across groups.
 
     Parameters
@@ -47,24 +45,20 @@ def compare_spaces(table: pd.DataFrame, *, group_name: str = "callers", ax: Axes
     group_name : str
         What S across is across, as in `study.groups`.
     ax : Axes, optional
-
-    Returns
-    -------
-    Figure
     """
-    style.check_drawable(len(table), "spaces")
-    figure, ax = style.subplots(size=(7, 1.5 + 0.22 * len(table)), ax=ax)
+    layout.check_drawable(len(table), "spaces")
+    figure, ax = layout.subplots(size=(7, 1.5 + 0.22 * len(table)), ax=ax)
     for column, name in _scores(table, group_name).items():
         ax.plot(table[column], range(len(table)), linestyle="", label=name, **LOOKS[column])
     ax.vlines(table["chance"], np.arange(len(table)) - 0.5, np.arange(len(table)) + 0.5, label="Chance of S", **CHANCE)
-    style.label_ticks(ax.yaxis, table["space"], types=False)
+    layout.label_ticks(ax.yaxis, table["space"], types=False)
     ax.grid(axis="y", color="#eeeeee")
     ax.set(xlabel="Score (%)", xlim=(0, 102), ylim=(len(table) - 0.5, -0.5))
     return _finish(figure, ax, f"{table['calls'].iat[0]:,} calls")
 
 
-@style.styled
-def sample_size(table: pd.DataFrame, *, group_name: str = "callers", ax: Any = None) -> style.Figure:
+@layout.styled
+def sample_size(table: pd.DataFrame, *, group_name: str = "callers", ax: Any = None) -> layout.Figure:
     """Show S against the calls of each type: a dot for each draw, and a line through their means.
 
     Parameters
@@ -75,12 +69,8 @@ def sample_size(table: pd.DataFrame, *, group_name: str = "callers", ax: Any = N
         What S across is across, as in `study.groups`.
     ax : Axes or sequence of Axes, optional
         One for each panel, or a single one to divide.
-
-    Returns
-    -------
-    Figure
     """
-    figure, axes = style.panels(2, size=(4.2, 3.6), margin=0.6, least=2.5, sharey=True, ax=ax)
+    figure, axes = layout.panels(2, size=(4.2, 3.6), margin=0.6, least=2.5, sharey=True, ax=ax)
     short = table.groupby("per_type")["short_types"].max()
     for panel, (space, title) in zip(axes, SPACES.items(), strict=True):
         rows = table[table["space"] == space]
@@ -99,8 +89,8 @@ def sample_size(table: pd.DataFrame, *, group_name: str = "callers", ax: Any = N
     return _finish(figure, panel, f"{table['repeat'].max()} draws of each size")
 
 
-@style.styled
-def class_imbalance(table: pd.DataFrame, *, ax: Any = None) -> style.Figure:
+@layout.styled
+def class_imbalance(table: pd.DataFrame, *, ax: Any = None) -> layout.Figure:
     """Show each type's same-label P in the three sets, rarest type first, as the mean and range of the repeats.
 
     Parameters
@@ -109,14 +99,10 @@ def class_imbalance(table: pd.DataFrame, *, ax: Any = None) -> style.Figure:
         From `robustness.class_imbalance`.
     ax : Axes or sequence of Axes, optional
         One for each panel, or a single one to divide.
-
-    Returns
-    -------
-    Figure
     """
     counts = table[table["set"] == "full"].groupby("label", sort=False)["calls"].max().sort_values(kind="stable")
-    style.check_drawable(len(counts))
-    figure, axes = style.panels(2, size=(4, 1.5 + 0.34 * (len(counts) + 1)), margin=1.5, sharey=True, ax=ax)
+    layout.check_drawable(len(counts))
+    figure, axes = layout.panels(2, size=(4, 1.5 + 0.34 * (len(counts) + 1)), margin=1.5, sharey=True, ax=ax)
     for panel, (space, title) in zip(axes, SPACES.items(), strict=True):
         for offset, (name, (colour, marker)) in zip((-0.22, 0, 0.22), SETS.items(), strict=True):
             rows = table[(table["space"] == space) & (table["set"] == name)]
@@ -129,23 +115,23 @@ def class_imbalance(table: pd.DataFrame, *, ax: Any = None) -> style.Figure:
         panel.set(
             title=title, xlabel="Neighbours of the same type, P (%)", xlim=(0, 102), ylim=(len(counts) + 0.5, -0.5)
         )
-    names = [f"{style.named(label, width=22)} ({count:,})" for label, count in counts.items()]
-    style.label_ticks(axes[0].yaxis, [*names, "Their mean, S"])
+    names = [f"{palette.named(label, width=22)} ({count:,})" for label, count in counts.items()]
+    layout.label_ticks(axes[0].yaxis, [*names, "Their mean, S"])
     return _finish(figure, panel, "Each type (with its calls in the full set)")
 
 
 def _maps(
     table: pd.DataFrame, x: str, panels: dict[str, pd.DataFrame], group_name: str, line: str, ax: Any
-) -> style.Figure:
+) -> layout.Figure:
     """Draw a column for each of `panels`: scores above, and the number of clusters below."""
     shape = {"sharex": "col", "sharey": "row", "squeeze": False, "height_ratios": (2, 1)}
-    figure, axes = style.subplots(2, len(panels), size=(3.5 + 2 * len(panels), 4.4), ax=ax, **shape)
+    figure, axes = layout.subplots(2, len(panels), size=(3.5 + 2 * len(panels), 4.4), ax=ax, **shape)
     for (top, bottom), (title, rows) in zip(axes.T, panels.items(), strict=True):
         for column, name in _scores(table, group_name).items():
             sns.lineplot(rows[column].to_numpy(), linestyle=line, label=name, legend=False, ax=top, **LOOKS[column])
         top.stairs(rows["chance"], np.arange(len(rows) + 1) - 0.5, baseline=None, label="Chance of S", **CHANCE)
-        bottom.bar(range(len(rows)), rows["clusters"], 0.5, color=style.BAR)
-        style.label_ticks(bottom.xaxis, [f"{value:.10g}" for value in rows[x]], types=False)
+        bottom.bar(range(len(rows)), rows["clusters"], 0.5, color=layout.BAR)
+        layout.label_ticks(bottom.xaxis, [f"{value:.10g}" for value in rows[x]], types=False)
         bottom.set_xlabel(title)
     axes[0, 0].set(ylabel="Score on the map (%)", ylim=(0, 103))
     axes[1, 0].set(ylabel="Clusters", ylim=(0, 1.1 * max(table["clusters"].max(), 1)))
@@ -153,8 +139,8 @@ def _maps(
     return _finish(figure, top, f"Maps of {table['calls'].iat[0]:,} calls", under=bottom)
 
 
-@style.styled
-def umap_parameters(table: pd.DataFrame, *, group_name: str = "callers", ax: Any = None) -> style.Figure:
+@layout.styled
+def umap_parameters(table: pd.DataFrame, *, group_name: str = "callers", ax: Any = None) -> layout.Figure:
     """Show S and the number of clusters as each of UMAP's parameters changes.
 
     Parameters
@@ -165,16 +151,12 @@ def umap_parameters(table: pd.DataFrame, *, group_name: str = "callers", ax: Any
         What S across is across, as in `study.groups`.
     ax : Axes or sequence of Axes, optional
         One for each panel, or a single one to divide.
-
-    Returns
-    -------
-    Figure
     """
     return _maps(table, "value", dict(list(table.groupby("parameter", sort=False))), group_name, "-", ax)
 
 
-@style.styled
-def seeds(table: pd.DataFrame, *, group_name: str = "callers", ax: Any = None) -> style.Figure:
+@layout.styled
+def seeds(table: pd.DataFrame, *, group_name: str = "callers", ax: Any = None) -> layout.Figure:
     """Show S and the number of clusters under each seed.
 
     Parameters
@@ -185,16 +167,12 @@ def seeds(table: pd.DataFrame, *, group_name: str = "callers", ax: Any = None) -
         What S across is across, as in `study.groups`.
     ax : Axes or sequence of Axes, optional
         One for each panel, or a single one to divide.
-
-    Returns
-    -------
-    Figure
     """
     return _maps(table, "seed", {"Seed": table}, group_name, "", ax)
 
 
-@style.styled
-def preprocessing_grid(table: pd.DataFrame, *, group_name: str = "callers", ax: Any = None) -> style.Figure:
+@layout.styled
+def preprocessing_grid(table: pd.DataFrame, *, group_name: str = "callers", ax: Any = None) -> layout.Figure:
     """Show every recipe once for each setting, in the row of the value that it has; bars mark the means.
 
     Parameters
@@ -205,10 +183,6 @@ def preprocessing_grid(table: pd.DataFrame, *, group_name: str = "callers", ax: 
         What S across is across, as in `study.groups`.
     ax : Axes or sequence of Axes, optional
         One for each panel, or a single one to divide.
-
-    Returns
-    -------
-    Figure
     """
     scores, settings = _scores(table, group_name), [name for name in table if name not in SCORES]
     groups = [
@@ -216,18 +190,18 @@ def preprocessing_grid(table: pd.DataFrame, *, group_name: str = "callers", ax: 
         for name in settings
         for value, rows in table.groupby(table[name].map(str), sort=False)
     ]
-    style.check_drawable(len(groups), "values")
-    figure, axes = style.panels(len(scores), size=(3.5, 1.5 + 0.27 * len(groups)), margin=2.2, sharey=True, ax=ax)
+    layout.check_drawable(len(groups), "values")
+    figure, axes = layout.panels(len(scores), size=(3.5, 1.5 + 0.27 * len(groups)), margin=2.2, sharey=True, ax=ax)
     rng, ends = np.random.default_rng(0), np.cumsum([table[name].map(str).nunique() for name in settings])
     for panel, (column, name) in zip(axes, scores.items(), strict=True):
         for y, (_, rows) in enumerate(groups):
             panel.plot(
                 rows[column], y + rng.uniform(-0.2, 0.2, len(rows)), ".", color=LOOKS[column]["color"], alpha=0.35
             )
-            panel.vlines(rows[column].mean(), y - 0.4, y + 0.4, style.LINES[2], linewidth=2, zorder=3)
+            panel.vlines(rows[column].mean(), y - 0.4, y + 0.4, layout.LINES[2], linewidth=2, zorder=3)
         for end in ends[:-1]:
             panel.axhline(end - 0.5, color="#dddddd", linewidth=1)
         panel.set(xlabel=f"{name} (%); red: the mean", ylim=(len(groups) - 0.5, -0.5))
-    style.label_ticks(axes[0].yaxis, [name for name, _ in groups], types=False)
-    style.title(figure, f"{len(table)} recipes, each on {table['calls'].iat[0]:,} calls")
+    layout.label_ticks(axes[0].yaxis, [name for name, _ in groups], types=False)
+    layout.title(figure, f"{len(table)} recipes, each on {table['calls'].iat[0]:,} calls")
     return figure

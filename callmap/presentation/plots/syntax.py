@@ -11,11 +11,11 @@ from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
 
 from callmap.presentation import closeups
-from callmap.presentation.plots import rows as row_plots
 from callmap.presentation.plots import style
 from callmap.study.sequences import Sequences, span_audio, title_of
 from callmap.study.study import Study
 from helpers.errors import NotDefinedError
+from helpers.plots import tables as row_plots
 
 __all__ = ["bout", "bout_gaps", "bout_rows", "run_lengths", "sequence_order", "transition_gaps", "transition_matrix"]
 

@@ -10,20 +10,18 @@ from matplotlib.artist import Artist
 from matplotlib.patheffects import withStroke
 from matplotlib.text import Text
 
-from callmap.presentation.plots import style
-
-__all__ = ["matrix"]
+from helpers.plots import layout, palette
 
 SMALLEST_PT = 5.5
 
 
-@style.styled
+@layout.styled
 def matrix(
     ax: Any,
     table: pd.DataFrame,
     *,
     digits: int = 0,
-    empty: str = style.UNLABELLED,
+    empty: str = palette.UNLABELLED,
     numbers: pd.DataFrame | None = None,
     types: tuple[bool, bool] = (True, True),
     **colouring: Any,
@@ -54,8 +52,8 @@ def matrix(
     values = table.to_numpy(float)
     sns.heatmap(values, ax=ax, cbar=False, xticklabels=False, yticklabels=False, **colouring)
     mesh = ax.collections[-1]
-    style.label_ticks(ax.yaxis, table.index, start=0.5, types=types[0])
-    style.label_ticks(ax.xaxis, table.columns, start=0.5, types=types[1], empty=empty)
+    layout.label_ticks(ax.yaxis, table.index, start=0.5, types=types[0])
+    layout.label_ticks(ax.xaxis, table.columns, start=0.5, types=types[1], empty=empty)
     ax.tick_params(length=0, labelsize="small" if max(table.shape) > 12 else "medium")
     ax.grid(False)
 
@@ -65,7 +63,7 @@ def matrix(
     is_dark = mesh.to_rgba(values)[..., :3] @ [0.3, 0.6, 0.1] < 0.5
     texts = []
     for y, x in np.argwhere(np.isfinite(values) & (is_small | (written.round(digits) > 0))):
-        look = {"color": "white" if is_dark[y, x] else style.INK, "fontsize": "small", "in_layout": False}
+        look = {"color": "white" if is_dark[y, x] else layout.INK, "fontsize": "small", "in_layout": False}
         texts.append(ax.text(x + 0.5, y + 0.5, f"{written[y, x]:z.{digits}f}", ha="center", va="center", **look))
     if texts:
         ax.add_artist(_NumberFitter(texts))
@@ -78,7 +76,7 @@ def boxes(ax: Any, values: Any, labels: Any, colours: dict[str, str], *, whisker
     look: dict[str, Any] = {
         "width": 0.6,
         "linewidth": 0.8,
-        "linecolor": style.INK,
+        "linecolor": layout.INK,
         "showfliers": False,
         "showcaps": False,
     }
@@ -90,7 +88,8 @@ def boxes(ax: Any, values: Any, labels: Any, colours: dict[str, str], *, whisker
     # Seaborn's `hue` would make a plot for each colour, which is several times slower.
     for box in ax.patches[earlier:]:
         box.set_facecolor(list(colours.values())[round(box.get_path().vertices[:4, 1].mean())])
-    ax.set(xlabel="", ylabel="")
+    ax.set(xlabel="", ylabel="", ylim=(len(colours) - 0.5, -0.5))
+    layout.label_ticks(ax.yaxis, colours)
 
 
 class _NumberFitter(Artist):
