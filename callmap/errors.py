@@ -36,6 +36,12 @@ class WouldOverwriteError(CallmapError):
     cure = "Rename or move it and try again, or choose another place."
 
 
+class FileInUseError(CallmapError):
+    """A file is read-only, or another program holds it. Facts: `path`."""
+
+    cure = "If a spreadsheet has it open, close it and try again."
+
+
 class FolderTakenError(CallmapError):
     """A folder cannot hold this study. Facts: `folder`."""
 

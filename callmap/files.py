@@ -6,14 +6,15 @@ import json
 import os
 import re
 import shutil
-import tempfile
+import time
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from callmap.errors import WouldOverwriteError
+from callmap.errors import FileInUseError, WouldOverwriteError
+from callmap.text import nfc
 from helpers.errors import CallmapError
 from helpers.log import log
 
@@ -22,6 +23,10 @@ if TYPE_CHECKING:  # a dashboard's server starts sooner without it
 
 LEDGER = ".callmap-written.json"
 PENDING = ".callmap-pending"  # holds a whole set of new files until each has taken its place
+REVIEWS = "reviews.csv"
+PAUSES_S = (0.05, 0.1, 0.2, 0.4, 0.8)  # between tries to replace a file that another program holds
+
+Ledger = dict[str, list[str]]  # by file name, the hashes of what callmap wrote there
 
 _NUMBER_OR_SIGN = re.compile(r"[+-]((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?)?")
 
@@ -58,14 +63,36 @@ def csv_bytes(table: "pd.DataFrame", *, header: bool = True) -> bytes:
     return text.encode("utf-8-sig" if header and not text.isascii() else "utf-8")
 
 
+def _in_use(path: Path) -> FileInUseError:
+    return FileInUseError(f"{path} cannot be written.", path=path)
+
+
+def _patiently(step: Callable[[], object], path: Path) -> None:
+    """Replace or delete a file. Windows refuses while a spreadsheet, a virus scanner or a sync client holds it."""
+    for pause_s in PAUSES_S:
+        with suppress(PermissionError):
+            step()
+            return
+        time.sleep(pause_s)
+    raise _in_use(path)
+
+
+def _rename(old: Path, new: Path) -> None:
+    _patiently(lambda: old.replace(new), new)
+
+
+def _scratch_in(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / f".{uuid.uuid4().hex[:12]}.part"
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only if the block finishes."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex[:12]}.part")
+    scratch = _scratch_in(path.parent)
     try:
         yield scratch
-        scratch.replace(path)
+        _rename(scratch, path)
     except OSError as error:
         if error.filename in (scratch, str(scratch)):  # the user has never heard of that name
             raise OSError(error.errno, error.strerror, str(path)) from error
@@ -74,34 +101,37 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
-def write_durably(path: Path, content: bytes) -> None:
+def write_durably(path: Path, content: bytes, mode: str = "wb") -> None:
     """Write a file and wait for the disk, which may otherwise report that it is full only after the rename."""
-    with path.open("wb") as file:
+    with path.open(mode) as file:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
 
 
+def write_whole(path: Path, content: bytes) -> None:
+    """Write one of callmap's own records, whole or not at all. Results go through `write_ours`."""
+    with atomic(path) as scratch:
+        write_durably(scratch, content)
+
+
 def is_writable(folder: Path) -> bool:
     """Tell, by trying, whether files can be made in a folder. It is made if need be."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        probe = _scratch_in(folder)  # not by `tempfile`, which on Windows tries almost for ever when it is refused
+        probe.touch()
     except OSError:
         return False
+    with suppress(OSError):
+        probe.unlink()
     return True
 
 
-def _ledger(folder: Path) -> dict[str, list[str]]:
-    try:
-        return json.loads((folder / LEDGER).read_bytes())
-    except (FileNotFoundError, ValueError):
-        return {}
-
-
-def _save_ledger(folder: Path, ledger: dict[str, list[str]]) -> None:
-    with atomic(folder / LEDGER) as scratch:
-        scratch.write_text(json.dumps(ledger, indent=1), encoding="utf-8")
+def ledger_of(folder: Path) -> Ledger:
+    """Give the record of what callmap has written in a folder."""
+    with suppress(OSError, ValueError):
+        return {nfc(name): hashes for name, hashes in json.loads((folder / LEDGER).read_bytes()).items()}
+    return {}
 
 
 def _hash(content: bytes, writer: str) -> str:
@@ -109,48 +139,62 @@ def _hash(content: bytes, writer: str) -> str:
     return hashlib.sha256(writer.encode() + content).hexdigest()
 
 
-def _refusal(path: Path) -> CallmapError:
-    if path.is_dir():
-        return CallmapError(f"{path} is a folder. Give the name of a file to write.")
-    problem = f"{path} was edited, or was not written by this command, so it will not be overwritten."
-    return WouldOverwriteError(problem, path=path)
-
-
-def is_unedited(path: Path, *, writer: str = "") -> bool:
+def is_unedited(path: Path, *, writer: str = "", ledger: Ledger | None = None) -> bool:
     """Tell whether a file is, byte for byte, what `write_ours` last put there for this `writer`."""
-    return path.is_file() and _hash(path.read_bytes(), writer) in _ledger(path.parent).get(path.name, [])
+    ours = (ledger or ledger_of(path.parent)).get(nfc(path.name), [])
+    return bool(ours) and path.is_file() and _hash(path.read_bytes(), writer) in ours
 
 
-def check_replaceable(path: Path, *, writer: str = "") -> None:
-    """Refuse a path that holds a person's work, or is locked. Call it before a long computation, to fail early."""
-    if not path.exists():
-        return
-    if not is_unedited(path, writer=writer):
-        raise _refusal(path)
+def check_not_in_use(path: Path) -> None:
+    """Refuse a file that is read-only, or that a spreadsheet has open."""
     try:
-        path.open("r+b").close()
+        if path.exists():
+            path.open("r+b").close()
     except PermissionError:
-        raise CallmapError(f"{path} cannot be written. If a spreadsheet has it open, close it.") from None
+        raise _in_use(path) from None
+
+
+def check_replaceable(path: Path, *, writer: str = "", ledger: Ledger | None = None) -> None:
+    """Refuse a path that holds a person's work, or is locked. Call it before a long computation, to fail early.
+
+    A command that writes to a name of the user's choice gives its own name as the `writer`.
+    """
+    if path.is_dir():
+        raise CallmapError(f"{path} is a folder. Give the name of a file to write.")
+    if path.name.casefold() == REVIEWS:
+        raise CallmapError(f"{REVIEWS} is the name of a study's decisions. Give the result another.")
+    if path.exists() and not is_unedited(path, writer=writer, ledger=ledger):
+        problem = f"{path} was edited, or was not written by this command, so it will not be overwritten."
+        raise WouldOverwriteError(problem, path=path)
+    check_not_in_use(path)
+
+
+@contextmanager
+def _recording(contents: dict[Path, bytes], writer: str = "") -> Iterator[None]:
+    """Enter files in their ledgers. While the block swaps them both versions are ours, so a kill locks nobody out."""
+    ledgers = {folder: ledger_of(folder) for folder in {path.parent for path in contents}}
+
+    def enter(*, with_earlier: bool) -> None:
+        for path, content in contents.items():
+            ledger, name = ledgers[path.parent], nfc(path.name)
+            ledger[name] = [*(ledger.get(name, []) if with_earlier else []), _hash(content, writer)]
+        for folder, ledger in ledgers.items():
+            with atomic(folder / LEDGER) as scratch:
+                scratch.write_text(json.dumps(ledger, indent=1), encoding="utf-8")
+
+    enter(with_earlier=True)
+    yield
+    enter(with_earlier=False)
 
 
 def write_all_ours(contents: dict[Path, bytes], *, writer: str = "") -> None:
     """Write result files, or none of them if any would replace a person's work or cannot be written whole."""
-    ledgers = {folder: _ledger(folder) for folder in {path.parent for path in contents}}
-    for path, content in contents.items():
-        # Both versions count as ours until the swap is done, so being killed in between locks nobody out.
-        ours = ledgers[path.parent].setdefault(path.name, [])
-        ours.append(_hash(content, writer))
-        if path.exists() and not (path.is_file() and _hash(path.read_bytes(), writer) in ours):
-            raise _refusal(path)
-    with ExitStack() as swaps:
+    ledgers = {folder: ledger_of(folder) for folder in {path.parent for path in contents}}
+    for path in contents:
+        check_replaceable(path, writer=writer, ledger=ledgers[path.parent])
+    with _recording(contents, writer), ExitStack() as swaps:
         for path, content in contents.items():
             swaps.enter_context(atomic(path)).write_bytes(content)
-        for folder, ledger in ledgers.items():
-            _save_ledger(folder, ledger)
-    for path in contents:
-        del ledgers[path.parent][path.name][:-1]
-    for folder, ledger in ledgers.items():
-        _save_ledger(folder, ledger)
 
 
 def write_ours(path: Path, content: bytes, *, writer: str = "") -> None:
@@ -170,7 +214,7 @@ def replace_together(folder: Path, contents: dict[str, bytes], *, remove: Iterab
         staging.mkdir()
         for name, content in (contents | {f"{name}.remove": b"" for name in remove}).items():
             write_durably(staging / name, content)
-        staging.rename(folder / PENDING)
+        _rename(staging, folder / PENDING)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
     finish_replacing(folder)
@@ -185,23 +229,19 @@ def finish_replacing(folder: Path) -> None:
         target = folder / path.name.removesuffix(".remove")
         if path.suffix == ".remove":
             if is_unedited(target):
-                target.unlink()
+                _patiently(target.unlink, target)
             path.unlink()
             continue
         if target.exists() and not is_unedited(target):
-            set_aside(target)
-        ledger = _ledger(folder)
-        ledger.setdefault(path.name, []).append(_hash(path.read_bytes(), ""))
-        _save_ledger(folder, ledger)
-        path.replace(target)
-        _save_ledger(folder, ledger | {path.name: ledger[path.name][-1:]})
+            _set_aside(target)
+        with _recording({target: path.read_bytes()}):
+            _rename(path, target)
     pending.rmdir()
 
 
-def set_aside(path: Path) -> None:
+def _set_aside(path: Path) -> None:
     """Keep a copy of a file that a person edited, under a free name beside it, and say so."""
     names = (path.with_stem(f"{path.stem}.edited-{number}") for number in itertools.count(1))
     copy = next(name for name in names if not name.exists())
-    with atomic(copy) as scratch:
-        write_durably(scratch, path.read_bytes())
+    write_whole(copy, path.read_bytes())
     log.info("Your edited %s is kept as %s.", path.name, copy)

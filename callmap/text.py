@@ -1,5 +1,6 @@
 """Text in and out: decoding users' files, and wording counts and lists for messages."""
 
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -25,6 +26,19 @@ def decode_text(data: bytes, encoding: str | None = None, *, name: str) -> str:
             "as in encoding=shift_jis."
         )
     return decoded.unicode_markup or ""
+
+
+def nfc(text: str) -> str:
+    """Give the one spelling of accented letters that callmap uses. A Mac can give `é` as `e` and an accent."""
+    return unicodedata.normalize("NFC", text)
+
+
+def as_spreadsheets_see(label: str) -> float | str:
+    """Give a value that stays the same when a spreadsheet turns `01` into `1`, or `true` into `TRUE`."""
+    try:
+        return float(label.replace(",", "."))
+    except ValueError:
+        return label.casefold() if label.casefold() in ("true", "false") else label
 
 
 def quote_list(names: Iterable[object], *, most: int = 5) -> str:

@@ -33,6 +33,7 @@ COMMANDS = (
     serve.explore,
     serve.review,
     label.label,
+    decisions.relabel,
     decisions.decisions,
     project.project,
     compare.compare,

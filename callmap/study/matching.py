@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from functools import cached_property
+from itertools import compress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -12,8 +13,8 @@ import pandas as pd
 from callmap.input.sound_files import Recording
 from callmap.study.cache import Cache
 from callmap.study.calls import CallSet
-from callmap.study.old_hashes import OldHashes
-from callmap.study.review_file import one_line
+from callmap.study.review_file import numbers, one_line
+from callmap.text import nfc
 from helpers.errors import CallmapError
 
 NUDGE_S = 0.005  # spans are widened by this much to compare them, so that the briefest calls survive rounding
@@ -51,18 +52,6 @@ class Decision(NamedTuple):
     channel: float
     low_hz: float
     high_hz: float
-    format_1: bool
-
-
-def _numbers(cells: pd.Series) -> np.ndarray:
-    return pd.to_numeric(cells.str.replace(",", "."), errors="coerce").to_numpy(float)
-
-
-def _decisions(rows: pd.DataFrame) -> list[Decision]:
-    texts = (rows[name].tolist() for name in Decision._fields[:7])
-    numbers = (_numbers(rows[name]).tolist() for name in Decision._fields[7:-1])
-    in_whole_seconds = [not re.search(r"\.\d{6}", time) for time in rows["time"].tolist()]
-    return list(map(Decision, *texts, *numbers, in_whole_seconds))
 
 
 def _shared(spans: np.ndarray, low: Edge, high: Edge, widen: float = 0.0) -> np.ndarray:
@@ -73,16 +62,13 @@ def _shared(spans: np.ndarray, low: Edge, high: Edge, widen: float = 0.0) -> np.
 
 
 class Matcher:
-    """Finds decisions' calls by their audio, or else by their place in a recording that is shown to be the same."""
+    """Finds decisions' calls: by id, else by their sound, else by their place in a recording that is still the same."""
 
     def __init__(self, call_set: CallSet, folder: Path) -> None:
-        self._call_set, self._calls, self._folder = call_set, call_set.calls, folder
-        self._ids, self._labels = self._calls["id"].tolist(), self._calls["label"].tolist()
-        self._filenames = self._calls["filename"].tolist()
+        self._call_set, self._calls, self._cache = call_set, call_set.calls, Cache(folder / "cache")
+        self._ids, self._labels, self._filenames = (self._calls[name].tolist() for name in ("id", "label", "filename"))
         self._spans = self._calls[["onset_s", "offset_s"]].to_numpy(float)
         self._boxes = self._calls.reindex(columns=["low_hz", "high_hz"]).to_numpy(float)
-        self._boxed = "low_hz" in self._calls
-        self._old = OldHashes(folder, call_set.rows)
         self._renamed: dict[str, str] = {}
         self._searches: Counter[str] = Counter()
 
@@ -113,28 +99,20 @@ class Matcher:
 
     @cached_property
     def _by_id(self) -> dict[str, int]:
-        names = (self._calls["id"] + self._calls["samples_hash"]).tolist()
-        return {name: row for row, name in enumerate(names)}
+        return {name: row for row, name in enumerate((self._calls["id"] + self._calls["samples_hash"]).tolist())}
 
     def match(self, rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         """Give the calls and the reasons, as in `Match`, for rows of reviews.csv."""
         calls = np.array([self._by_id.get(name, -1) for name in (rows["id"] + rows["samples_hash"]).tolist()], int)
+        calls[_shared(self._boxes[calls], numbers(rows["low_hz"]), numbers(rows["high_hz"])) < SAME] = -1
         reasons = np.full(len(rows), "", dtype=object)
-        if self._boxed:
-            calls[_shared(self._boxes[calls], _numbers(rows["low_hz"]), _numbers(rows["high_hz"])) < SAME] = -1
-        if (changed := calls < 0).any():
-            calls[changed], reasons[changed] = zip(*self._follow(_decisions(rows[changed])), strict=True)
-            self._refuse_neighbours(rows, calls, reasons)
+        if len(places := np.flatnonzero(calls < 0)):
+            on_disk = {nfc(name): name for name in self._by_file}
+            changed = rows.assign(filename=[on_disk.get(name, name) for name in rows["filename"]]).iloc[places]
+            texts = (changed[name].tolist() for name in Decision._fields[:7])
+            decisions = list(map(Decision, *texts, *(numbers(changed[name]).tolist() for name in Decision._fields[7:])))
+            calls[places], reasons[places] = zip(*self._follow(decisions), strict=True)
         return calls, reasons
-
-    def _refuse_neighbours(self, rows: pd.DataFrame, calls: np.ndarray, reasons: np.ndarray) -> None:
-        """For rows with no `overlaps`: an earlier decision on a call as it is now shows that it was a second call."""
-        spans = np.column_stack([_numbers(rows["onset_s"]), _numbers(rows["offset_s"])])
-        moved = np.abs(spans - self._spans[calls]).max(axis=1) > 1e-6
-        unmoved = rows[~moved & (calls >= 0)].groupby(calls[~moved & (calls >= 0)])["time"].min().to_dict()
-        for row in np.flatnonzero(moved & (calls >= 0) & (rows["overlaps"] == "").to_numpy()):
-            if calls[row] in unmoved and unmoved[calls[row]] <= rows["time"].iat[row]:
-                calls[row], reasons[row] = -1, ANOTHER
 
     @cached_property
     def _crowded(self) -> np.ndarray:
@@ -166,30 +144,23 @@ class Matcher:
     def _follow(self, decisions: list[Decision]) -> list[Match]:
         found = [self._unmoved(decision) for decision in decisions]
         left = [decision for decision, match in zip(decisions, found, strict=True) if match is None]
-        if len(left) > WORTH_KEEPING:
-            key = [self._call_set.files_key, self._labels, left]
-            placed = Cache(self._folder / "cache").json("decisions", key, lambda: self._by_place(left))
-        else:
-            placed = self._by_place(left)
-        others = iter(placed)
+        store = self._cache if len(left) > WORTH_KEEPING else None
+        key = [self._call_set.files_key, self._labels, left]
+        others = iter(store.json("decisions", key, lambda: self._by_place(left)) if store else self._by_place(left))
         return [match or tuple(next(others)) for match in found]
 
     def _unmoved(self, decision: Decision) -> Match | None:
         """Match by audio alone, unless the same sound elsewhere may be only a copy of a call that is still here."""
         match = self._by_audio(decision)
-        if match and decision.filename in self._by_file:
-            call = match[0]
-            if call < 0 or self._filenames[call] != decision.filename:
-                return None
-            return match if abs(self._spans[call, 0] - decision.onset_s) < NUDGE_S else None
-        return match
+        if not match or decision.filename not in self._by_file:
+            return match
+        call = match[0]
+        in_its_file = call >= 0 and self._filenames[call] == decision.filename
+        return match if in_its_file and abs(self._spans[call, 0] - decision.onset_s) < NUDGE_S else None
 
     def _by_audio(self, decision: Decision) -> Match | None:
-        alike = self._by_samples.get(self._old.today.get(decision.samples_hash, decision.samples_hash), [])
-        if self._boxed:
-            alike = [call for call in alike if self._bands_agree(decision, [call])[0]]
-        if len(alike) > 1:
-            alike = self._tell_apart(decision, alike)
+        alike = self._by_samples.get(decision.samples_hash, [])
+        alike = self._tell_apart(decision, list(compress(alike, self._bands_agree(decision, alike))))
         if len(alike) > 1:
             return -1, COPIES
         return (alike[0], "") if alike else None
@@ -202,17 +173,13 @@ class Matcher:
         if named := [call for call in calls if self._ids[call] == decision.id]:
             return named
         calls = [call for call in calls if self._filenames[call] == decision.filename] or calls
-        if np.ptp(self._spans[calls], axis=0).any() or len({self._filenames[call] for call in calls}) > 1:
+        if len({(self._filenames[call], *self._spans[call]) for call in calls}) > 1:
             return calls
         label = decision.original_label.casefold()
-        calls = [call for call in calls if one_line(self._labels[call]).casefold() == label] or calls
-        # Format 1 took two bands under one label for a repeated row, and kept the first, with no suffix to its id.
-        was_first = decision.format_1 and self._ids[calls[0]].startswith(f"{decision.id}-")
-        return calls[:1] if was_first and len({self._labels[call] for call in calls}) == 1 else calls
+        return [call for call in calls if one_line(self._labels[call]).casefold() == label] or calls
 
     def _by_place(self, decisions: list[Decision]) -> list[Match]:
         found = [self._place(decision) for decision in decisions]
-        self._old.save()
         # Two calls that were told apart and have become one: neither decision can speak for it.
         sharing = defaultdict(set)
         for decision, (call, _) in zip(decisions, found, strict=True):
@@ -247,17 +214,10 @@ class Matcher:
 
     def _verify(self, decision: Decision, filename: str) -> str:
         """Say why a recording does not hold the decision's very sound at its span; "" if it does."""
-        wanted = self._old.today.get(decision.samples_hash, decision.samples_hash)
         try:
             with Recording(self._call_set.audio_folder / filename) as recording:
                 start, stop = recording.span(decision.onset_s, decision.offset_s)
-                hashes = recording.hashes(start, recording.read(start, stop))
-                if wanted in hashes:
-                    return ""
-                if not (recording.lossy and decision.format_1) or decision.channel > len(hashes):
-                    return CHANGED
-                span, today = (decision.onset_s, decision.offset_s), hashes[int(decision.channel) - 1]
-                return "" if self._old.verify(recording, filename, span, decision.samples_hash, today) else CHANGED
+                return "" if decision.samples_hash in recording.hashes(start, recording.read(start, stop)) else CHANGED
         except CallmapError:
             return MISSING
 
@@ -283,34 +243,33 @@ class Matcher:
     def _overlapping(self, decision: Decision, filename: str) -> Match:
         """Find the one call of a recording that lies where the decision's did."""
         calls = self._touching(decision, filename)
-        is_clip = len(calls) == 1 == len(self._by_file[filename]) and not self._boxed
-        if is_clip and decision.format_1 and self._spans[calls[0], 0] == decision.onset_s == 0:
-            return int(calls[0]), ""  # a clip, whose length is now known better
         fitting = calls[self._bands_agree(decision, calls) & np.isin(self._channels[calls], (0, decision.channel))]
         if not len(fitting):
             return (int(calls[0]) if len(calls) == 1 else -1), MOVED if len(calls) else NO_CALL
         share = _shared(self._spans[fitting], decision.onset_s, decision.offset_s, NUDGE_S)
-        best = fitting[share == share.max()].tolist()
-        rivals = share < share.max()
+        best = self._tell_apart(decision, fitting[share == share.max()].tolist())
         left_out = self._left_out.get(filename, np.empty((0, 2)))
         if (_shared(left_out, decision.onset_s, decision.offset_s, NUDGE_S) > share.max()).any():
             return -1, LEFT_OUT
-        neighbours = np.array(re.findall(r"\((\d+\.\d+) (\d+\.\d+)\)", decision.overlaps), float).reshape(-1, 2)
-        onset_s, offset_s = self._spans[best[0]]
-        if (_shared(neighbours, onset_s, offset_s, NUDGE_S) > share.max()).any():
-            return -1, ANOTHER
-        if len(best) > 1 and len(best := self._tell_apart(decision, best)) > 1:
-            return -1, SPLIT
-        inside = np.clip(self._spans[fitting], decision.onset_s, decision.offset_s)
-        covered = np.diff(inside)[:, 0] / (decision.offset_s - decision.onset_s)
-        lead = share.max() - share[rivals].max(initial=0)
-        alone = covered[rivals].sum() < 0.2
-        if lead < 0.25 or not (alone or share.max() >= PLAINLY_SAME):
-            return (-1, SPLIT) if rivals.any() else (best[0], MOVED)
-        onset_s, offset_s = self._spans[best[0]]
-        trimmed = onset_s >= decision.onset_s - NUDGE_S and offset_s <= decision.offset_s + NUDGE_S
-        trimmed &= decision.decision != "not_a_call"  # a stretch of junk may well hold a real call
-        return best[0], "" if share.max() >= SAME or trimmed else MOVED
+        rivals = self._spans[fitting[share < share.max()]]
+        doubt = SPLIT if len(best) > 1 else _doubt(decision, self._spans[best[0]], rivals)
+        return best[0] if doubt in ("", MOVED) else -1, doubt
+
+
+def _doubt(decision: Decision, span: np.ndarray, rivals: np.ndarray) -> str:
+    """Say why the `span` that best overlaps a decision's, beside (n, 2) others, may not be its call; "" if it is."""
+    onset_s, offset_s = decision.onset_s, decision.offset_s
+    share = _shared(span[None], onset_s, offset_s, NUDGE_S)[0]
+    neighbours = np.array(re.findall(r"\((\d+\.\d+) (\d+\.\d+)\)", decision.overlaps), float).reshape(-1, 2)
+    if (_shared(neighbours, span[0], span[1], NUDGE_S) > share).any():
+        return ANOTHER
+    lead = share - _shared(rivals, onset_s, offset_s, NUDGE_S).max(initial=0)
+    alone = np.diff(np.clip(rivals, onset_s, offset_s)).sum() < 0.2 * (offset_s - onset_s)
+    if lead < 0.25 or not (alone or share >= PLAINLY_SAME):
+        return SPLIT if len(rivals) else MOVED
+    trimmed = span[0] >= onset_s - NUDGE_S and span[1] <= offset_s + NUDGE_S
+    trimmed &= decision.decision != "not_a_call"  # a stretch of junk may well hold a real call
+    return "" if share >= SAME or trimmed else MOVED
 
 
 def _disagree(first: Decision, second: Decision) -> bool:

@@ -3,7 +3,6 @@
 import getpass
 import re
 import uuid
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -13,16 +12,18 @@ import numpy as np
 import pandas as pd
 
 from callmap.settings import Settings
+from callmap.study import migration
 from callmap.study.calls import CallSet
-from callmap.study.label_guard import as_meant, exact_cell
 from callmap.study.matching import Matcher
-from callmap.study.review_file import ACTION, CALL_FIELDS, FIELDS, ReviewFile, one_line
+from callmap.study.review_file import ACTION, CALL_FIELDS, FIELDS, GuardedFile, as_written, exact_cell, one_line
+from callmap.text import nfc, quote_list
 from helpers.errors import CallmapError
 
 DECISIONS = ("keep", "relabel", "unsure", "not_a_call")
 AMENDMENTS = ("undo", "redo", "drop")
 WAYS = ("suggestion", "lasso", "blind", "typed")
 MODEL = "model"
+RENAMED = "renamed"  # a `how`: the label got another name, and nobody judged the call
 
 
 class CallChangedError(CallmapError):
@@ -50,14 +51,15 @@ class Reviews:
         What a new decision would replace: one of `decisions`, "blind" for a blind answer, "source" for the source's
         label, or "" where there is nothing or only a model's label.
     stamps : (calls,) text
-        The id of the action behind each of `decisions`, or "". `decide` takes them, to notice another window's.
+        The id of a person's latest action on each call, or "". `decide` takes them, to notice another window's.
     revision : int
         Rises whenever any of those may have changed.
     """
 
     def __init__(self, path: Path, call_set: CallSet, settings: Settings) -> None:
         self.path, self._calls, self._settings, self.revision = path, call_set.calls, settings, 0
-        self._file, self._matcher = ReviewFile(path), Matcher(call_set, path.parent)
+        self._file, self._matcher = GuardedFile(path), Matcher(call_set, path.parent)
+        self._audio_folder = call_set.audio_folder
         self._source_labels = self._calls["label"].to_numpy(dtype=object)
         self._spelled = {one_line(label): label for label in set(self._source_labels)}
         self._rows = pd.DataFrame()
@@ -81,19 +83,21 @@ class Reviews:
         """Add `when`, the `call` and the label `meant`, and the `reason` if a row cannot be applied."""
         actions = [action for action in rows["action"].unique() if re.fullmatch(ACTION, action)]
         whole = rows["decision"].isin(DECISIONS + AMENDMENTS) & rows["action"].isin(actions)
-        decided = (whole & rows["decision"].isin(DECISIONS)).to_numpy()
+        decided = whole & rows["decision"].isin(DECISIONS)
+        when = pd.to_datetime(rows["time"], format="mixed", utc=True, errors="coerce").dt.as_unit("us")
+        rows = rows.assign(when=when.ffill().fillna(pd.Timestamp(0, tz="UTC")))
         calls, meant = np.full(len(rows), -1), rows["label"].to_numpy(copy=True)
         reasons = np.where(whole, "", "the row is incomplete").astype(object)
         if decided.any():
-            found, doubts = self._matcher.match(rows[decided])
+            today = migration.upgraded_decisions(rows[decided], self._calls, self._audio_folder, self.path.parent)
+            rows.loc[decided, "when"] = today["when"]
+            found, doubts = self._matcher.match(today)
             sources = np.append(self._source_labels, [None])[found]
-            texts = (rows.loc[decided, name].tolist() for name in ("label", "original_label", "exact"))
+            texts = (today[name].tolist() for name in ("label", "original_label", "exact"))
             meant[decided], objections = zip(*map(cache(self._judge_labels), *texts, sources), strict=True)
             calls[decided] = np.where(pd.isna(meant[decided]), -1, found)
             reasons[decided] = np.where(doubts == "", np.array(objections, dtype=object), doubts)
-        when = pd.to_datetime(rows["time"], format="mixed", utc=True, errors="coerce").dt.as_unit("us")
         return rows.assign(
-            when=when.ffill().fillna(pd.Timestamp(0, tz="UTC")),
             call=calls,
             meant=pd.Series(meant, dtype=object),
             reason=pd.Series(reasons, dtype=object),
@@ -104,9 +108,9 @@ class Reviews:
 
     def _judge_labels(self, label: str, original: str, exact: str, source: str | None) -> tuple[str | None, str]:
         """Give the label that a row means for a call whose source says `source`, and any reason not to apply it."""
-        meant, original = as_meant(label, original, exact, set(self._spelled))
+        meant, original = as_written(label, original, exact)
         if meant != label:
-            return meant, "a spreadsheet has changed the label"
+            return meant or None, "a spreadsheet has changed the label"
         now = original if source is None else one_line(source)
         if now.casefold() not in (original.casefold(), label.casefold(), ""):
             if now.endswith(f":{original}") or original.endswith(f":{now}"):
@@ -132,41 +136,20 @@ class Reviews:
         usable = self._counts & rows["usable"].to_numpy(bool)
         in_force = rows if usable.all() else rows[usable]
         self._applied = self._shown(in_force)
-        in_force = in_force[["call", "meant", "decision", "by_model", "when", "old_label", "how", "action"]]
+        in_force = in_force[["call", "meant", "decision", "by_model", "how", "action"]]
         people, models = in_force[~in_force["by_model"]], in_force[in_force["by_model"]]
-        labelling = self._latest(people[people["decision"] != "unsure"])
-        models = self._latest(models[~models["call"].isin(people["call"])])
-        models = models[self._source_labels[models["call"]] == ""]
+        models = models[~models["call"].isin(people["call"]) & (self._source_labels[models["call"]] == "")]
+        labelling, judged = people[people["decision"] != "unsure"], people[people["how"] != RENAMED]
 
-        self.labels = self._source_labels.copy()
-        self.labelled_by = np.full(len(self.labels), "source", dtype=object)
-        for who, latest in ((MODEL, models), ("person", labelling)):
-            self.labels[latest["call"]], self.labelled_by[latest["call"]] = latest["meant"], who
-        self.labelled_by[self.labels == ""] = ""
-        self.not_a_call = np.zeros(len(self.labels), dtype=bool)
-        self.not_a_call[labelling["call"]] = labelling["decision"] == "not_a_call"
-        self.decisions = np.full(len(self.labels), "", dtype=object)
-        latest = self._latest(people)
-        self.decisions[latest["call"]] = latest["decision"]
-        self.earlier = np.where(self.labelled_by == "source", "source", "").astype(object)
-        self.earlier[latest["call"]] = latest["decision"].mask(latest["how"] == "blind", "blind")
-        self.stamps = np.full(len(self.labels), "", dtype=object)
-        self.stamps[latest["call"]] = latest["action"]
-
-    def _latest(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Keep each call's last row."""
-        last = rows.drop_duplicates("call", keep="last")
-        if len(last) == len(rows):
-            return last
-        rows = rows[rows.duplicated("call", keep=False)]
-        tied = last.index.intersection(rows.index[rows.duplicated(["call", "when"])])
-        # Format 1 gave times in whole seconds. Within one, the last label is the one that no decision started from.
-        for call, history in rows[rows["call"].isin(last.loc[tied, "call"])].groupby("call"):
-            left = Counter([self._source_labels[call], *history["meant"]]) - Counter(history["old_label"])
-            final = history[(history["when"] == history["when"].max()) & history["meant"].isin(left)]
-            if len(final):
-                last = pd.concat([last[last["call"] != call], final[-1:]])
-        return last
+        labels = _overlaid(_overlaid(self._source_labels, models, models["meant"]), labelling, labelling["meant"])
+        authors = _overlaid(_overlaid(np.full(len(labels), "source"), models, MODEL), labelling, "person")
+        nothing = np.full(len(labels), "")
+        self.labels, self.labelled_by = labels, _frozen(np.where(labels == "", "", authors))
+        self.not_a_call = _frozen(_overlaid(nothing, labelling, labelling["decision"]) == "not_a_call")
+        self.decisions = _overlaid(nothing, judged, judged["decision"])
+        kinds = judged["decision"].mask(judged["how"] == "blind", "blind")
+        self.earlier = _overlaid(np.where(self._source_labels == "", "", "source"), judged, kinds)
+        self.stamps = _overlaid(nothing, people, people["action"])
 
     @property
     def applied(self) -> pd.DataFrame:
@@ -195,7 +178,7 @@ class Reviews:
         rows = self._rows[self._counts & ~self._rows["usable"]]
         if len(rows):
             people = self._rows[self._counts & self._rows["usable"] & ~self._rows["by_model"]]
-            people = people[people["decision"] != "unsure"]  # which replaces no label
+            people = people[(people["decision"] != "unsure") & (people["how"] != RENAMED)]  # which overrule nothing
             decided = people.groupby("call")["when"].max().reindex(rows["call"]).set_axis(rows.index)
             rows = rows[~(decided > rows["when"])]
         return rows.reset_index(drop=True)
@@ -246,7 +229,7 @@ class Reviews:
             elif label is None:
                 new, decision = old, np.where(self.not_a_call[chosen], "not_a_call", "keep")
             else:
-                new = self._settings.blanked([label if label in self._spelled else label.strip()] * len(chosen))
+                new = self._typed(label, len(chosen))
                 decision = np.where(new == old, "keep", "relabel")
             return self._save(self._about(chosen, new, decision=decision, how=how), reviewer)
 
@@ -256,13 +239,30 @@ class Reviews:
         Calls that the source has labelled, or that a person has decided on, are left alone. If that leaves nothing
         to change, the id is "".
         """
-        chosen, new = self._checked(calls), self._settings.blanked(list(labels))
+        chosen, new = self._checked(calls), self._settings.blanked([nfc(label) for label in labels])
         if len(new) != len(chosen):
             raise CallmapError(f"There are {len(chosen):,} calls but {len(new):,} labels. Give one for each call.")
         with self._up_to_date():
             free = (self._source_labels[chosen] == "") & (self.decisions[chosen] == "")
             free &= new != self.labels[chosen]
             return self._save(self._about(chosen[free], new[free], decision="relabel", how=MODEL), reviewer)
+
+    def rename(self, old: str, new: str, *, reviewer: str = "") -> str:
+        """Give every call labelled `old` the label `new`, which may be in use. A model's labels stay a model's."""
+        with self._up_to_date():
+            chosen = np.flatnonzero((self.labels == self._typed(old, 1)[0]) & (self.labels != ""))
+            if not len(chosen):
+                in_use = quote_list(sorted(set(self.labels) - {""}), most=30) or "none"
+                raise CallmapError(f"No call has the label {old!r}. The labels are: {in_use}.")
+            labels = self._typed(new, len(chosen))
+            if labels[0] in ("", self.labels[chosen[0]]):
+                raise CallmapError(f"{new!r} is no new name for {old!r}. Give another label.")
+            how = np.where(self.labelled_by[chosen] == MODEL, MODEL, RENAMED)
+            return self._save(self._about(chosen, labels, decision="relabel", how=how), reviewer)
+
+    def _typed(self, label: str, count: int) -> np.ndarray:
+        label = nfc(label)
+        return self._settings.blanked([label if label in self._spelled else label.strip()] * count)
 
     def undo(self, action: str, *, reviewer: str = "") -> None:
         """Take back an action by its id. That is one more row in the file; nothing is erased."""
@@ -332,6 +332,19 @@ class Reviews:
         rows.loc[rows["reviewer"] == "", "reviewer"] = reviewer or getpass.getuser()
         self._file.append(rows.assign(time=when.isoformat(timespec="microseconds"), action=action))
         return action
+
+
+def _frozen(values: np.ndarray) -> np.ndarray:
+    values.flags.writeable = False
+    return values
+
+
+def _overlaid(values: np.ndarray, rows: pd.DataFrame, cells: pd.Series | str) -> np.ndarray:
+    """Give (calls,) `values` with the cell of each call's last row in their place."""
+    last = ~rows["call"].duplicated(keep="last")
+    values = values.astype(object)
+    values[rows["call"][last]] = cells if isinstance(cells, str) else cells[last]
+    return _frozen(values)
 
 
 def _dropping(rows: pd.DataFrame) -> pd.DataFrame:

@@ -433,6 +433,11 @@ class Study(Pipeline):
         self._note_unsaved()
         return self.reviews.decide(rows, label, **options)
 
+    def relabel(self, old: str, new: str, *, reviewer: str = "") -> str:
+        """Rename a label or, if `new` is in use, merge it into that. Give an id for `undo`."""
+        self._note_unsaved()
+        return self.reviews.rename(old, new, reviewer=reviewer)
+
     def undo(self, action: str, *, reviewer: str = "") -> None:
         """Take back a decision by its id. That is one more row in reviews.csv; nothing is erased."""
         self.reviews.undo(action, reviewer=reviewer)

@@ -1,8 +1,8 @@
-"""`callmap decisions`."""
+"""`callmap relabel` and `callmap decisions`."""
 
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from callmap.presentation.commands import StudyFolder
 from callmap.text import counted
@@ -10,6 +10,24 @@ from helpers.errors import CallmapError
 from helpers.log import log
 
 SHOWN = 20  # for each reason
+
+
+def relabel(
+    study: StudyFolder,
+    old: Annotated[str, Argument(help="a label")],
+    new: Annotated[str, Argument(help="its new name; a label that is in use merges the two")],
+) -> None:
+    """Rename or merge a label, in one action that can be undone."""
+    from callmap.presentation.results import write_results
+    from callmap.study.study import Study
+
+    opened = Study.open(study)
+    action = opened.relabel(old, new)
+    changed = opened.reviews.applied.query("action == @action")["call"]
+    marked = f" Of those, {count:,} are still marked as a model's." if (count := opened.by_model[changed].sum()) else ""
+    log.info("Relabelled %s from %r to %r.%s", counted(len(changed), "call"), old, new, marked)
+    log.info('To take that back: callmap decisions "%s" --undo %s', study, action)
+    log.info("Updated calls.csv and %s.", write_results(opened))
 
 
 def decisions(
@@ -29,7 +47,7 @@ def decisions(
     reviews, command = opened.reviews, f'callmap decisions "{study}"'
     if undo:
         reviews.undo(undo)
-        log.info("Took back %s.", undo)
+        log.info('Took back %s. To bring the files and the report up to date: callmap run "%s"', undo, study)
     for wanted, step, done in ((attach, reviews.attach, "Attached"), (drop, reviews.drop, "Dropped")):
         before = len(reviews.unapplied)
         if wanted and (action := step()):

@@ -22,12 +22,12 @@ def segment(
     options: dict[str, Any] = parse_changes(changes)
     segmentation.SegmentOptions.of(**options)
     if plot:
-        files.check_replaceable(plot)
+        files.check_replaceable(plot, writer="plot")
     table = segmentation.segment(recordings, out=out, **options)
     if plot and len(table):
         from callmap.presentation import plots
 
         start_s = max(0, table["onset_s"].iat[0] - 0.5)
         figure = plots.segmentation(out.parent / table["filename"].iat[0], start_s=start_s, **options)
-        files.write_ours(plot, figure.png())
+        files.write_ours(plot, figure.png(), writer="plot")
         log.info("Check the result in %s", plot)

@@ -1,0 +1,131 @@
+"""All that callmap knows of format 1, which 0.1.0 wrote. What is read from such a study is turned into format 2 here.
+
+The study's own files stay as they are, so a read-only one opens too. Its next run writes settings.toml in format 2.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import numpy as np
+import pandas as pd
+import soundfile as sf
+
+from callmap import files
+from callmap.input.sound_files import Recording, hash_samples
+from callmap.study.review_file import exact_cell, numbers
+from callmap.text import as_spreadsheets_see
+
+VERIFIED = ".callmap-verified.json"  # old hashes, each with today's
+FRESH_READS = 20
+
+_MONTH = "(jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*"
+_IN_FIGURES = r"(\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d{4}-\d\d-\d\d)( [\d:]+)?"
+_DATE = re.compile(rf"\d\d?[-. ]+{_MONTH}([-. ]+\d+)?|{_MONTH}[-. ]+\d\d|{_IN_FIGURES}", re.IGNORECASE)
+
+
+def upgraded_record(record: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Keep what still holds of the `[record]` in a settings.toml. Its hashes cannot be repeated."""
+    places = {name: value for name, value in record.items() if name.startswith("relative_")}
+    if not files.is_unedited(path):  # nothing shows which value was edited, so all count as the user's
+        return places | {"derived": []}
+    return places | {"derived": record.get("derived", []), "map_hash": "format 1"}
+
+
+def upgraded_decisions(rows: pd.DataFrame, calls: pd.DataFrame, audio: Path, folder: Path) -> pd.DataFrame:
+    """Fill in what decisions of format 1 lack. `rows` are those of reviews.csv, with their times in `when`."""
+    rows = rows.assign(exact=_exact_cells(rows, set(calls["label"])))
+    old = rows["when"].dt.microsecond == 0  # its times were in whole seconds
+    if old.any():
+        rows.loc[old, "when"] += pd.to_timedelta(_steps(rows[old]), unit="us")
+        rows.loc[old, "samples_hash"] = _todays_hashes(rows[old], calls, audio, folder)
+        # It took two bands under one label for a repeated row, and kept the first, with no suffix to its id.
+        twins = calls.groupby(calls["id"].str.partition("-")[0])
+        first = twins["id"].first()[twins["label"].nunique() == 1].to_dict()
+        rows.loc[old, "id"] = [first.get(name, name) for name in rows.loc[old, "id"]]
+    if (rows["overlaps"] == "").any():
+        _add_overlaps(rows, calls)
+    return rows
+
+
+def _exact_cells(rows: pd.DataFrame, known: set[str]) -> list[str]:
+    """With no second copy, only the source's labels show what a spreadsheet has changed. "" is beyond recovery."""
+
+    def restored(text: str) -> str:
+        alike = [label for label in known if as_spreadsheets_see(label) == as_spreadsheets_see(text)]
+        if text in known or not (alike or _DATE.fullmatch(text)):
+            return text
+        return alike[0] if len(alike) == 1 else ""
+
+    @cache
+    def guessed(label: str, original: str, exact: str) -> str:
+        if exact or not exact_cell(label, original):
+            return exact
+        return urlencode({"label": restored(label), "original_label": restored(original) or original})
+
+    return list(map(guessed, *(rows[name].tolist() for name in ("label", "original_label", "exact"))))
+
+
+def _steps(rows: pd.DataFrame) -> pd.Series:
+    """Order one second's decisions on a call, in case a spreadsheet sorted them: each began where another ended."""
+    steps = pd.Series(0, index=rows.index)
+    for _, tied in rows[rows.duplicated(["id", "when"], keep=False)].groupby(["id", "when"]):
+        before, labels = dict(zip(tied["label"], tied["old_label"], strict=True)), tied["label"]
+        for _ in range(len(tied)):
+            labels = labels.map(before)
+            steps[tied.index] += labels.notna()
+    return steps
+
+
+def _add_overlaps(rows: pd.DataFrame, calls: pd.DataFrame) -> None:
+    """An earlier decision on a call that is still here shows that a call which has gone was a second one."""
+    still_here = rows["id"].isin(calls["id"])
+    onsets, offsets = numbers(rows["onset_s"]), numbers(rows["offset_s"])
+    for row in np.flatnonzero(~still_here & (rows["overlaps"] == "")):
+        near = np.flatnonzero(still_here.to_numpy() & (onsets < offsets[row]) & (offsets > onsets[row]))
+        near = [one for one in near if rows["filename"].iat[one] == rows["filename"].iat[row]]
+        spans = [f"({onsets[i]:.6f} {offsets[i]:.6f})" for i in near if rows["when"].iat[i] <= rows["when"].iat[row]]
+        rows.loc[rows.index[row], "overlaps"] = " ".join(spans)
+
+
+def _todays_hashes(rows: pd.DataFrame, calls: pd.DataFrame, audio: Path, folder: Path) -> list[str]:
+    """Replace hashes of MP3 and Ogg audio, which were of decoded samples, where the recording is still the same."""
+    today, saved = {}, rows
+    with suppress(OSError, ValueError):
+        today = json.loads((folder / VERIFIED).read_bytes())
+    with suppress(OSError, ValueError):
+        saved = pd.concat([pd.read_csv(folder / "calls.csv", dtype=object), rows])
+    count = len(today)
+    for filename, decided in rows[~rows["samples_hash"].isin([*today, *calls["samples_hash"]])].groupby("filename"):
+        now, then = calls[calls["filename"] == filename], saved[saved["filename"] == filename]
+        with suppress(sf.SoundFileError, ValueError, IndexError), Recording(audio / str(filename)) as file:
+            if not file.lossy or set(then["samples_hash"]).isdisjoint(_old_hashes(file.path, then, now)):
+                continue
+            places = zip(decided["samples_hash"], _spans(decided), decided["channel"], strict=True)
+            for old, (onset_s, offset_s), channel in places:
+                start, stop = file.span(onset_s, offset_s)
+                is_clip = len(now) == 1 and onset_s == now["onset_s"].iat[0] == 0  # whose length is now known better
+                hashes = file.hashes(start, file.read(start, stop))
+                today[old] = now["samples_hash"].iat[0] if is_clip else hashes[int(channel) - 1]
+    if len(today) > count and files.is_writable(folder):
+        files.write_whole(folder / VERIFIED, json.dumps(today, indent=0).encode())
+    return [today.get(old, old) for old in rows["samples_hash"]]
+
+
+def _spans(table: pd.DataFrame) -> np.ndarray:
+    return np.column_stack([numbers(table[name].astype(str)) for name in ("onset_s", "offset_s")])
+
+
+def _old_hashes(path: str, then: pd.DataFrame, now: pd.DataFrame) -> Iterator[str]:
+    """Read a recording as 0.1.0 may have. Its decoder's last digits depend on earlier reads, so only some recur."""
+    for spans in (_spans(then), _spans(now), *_spans(then)[:FRESH_READS, None]):
+        with sf.SoundFile(path) as sound:
+            for start, stop in np.round(spans * sound.samplerate).astype(int).clip(0, sound.frames):
+                sound.seek(start)
+                samples = sound.read(stop - start, dtype="float32", always_2d=True)
+                yield from (hash_samples(channel.tobytes(), sound.samplerate) for channel in samples.T)
