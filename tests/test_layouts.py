@@ -174,13 +174,17 @@ def test_an_ambiguous_file_is_refused_with_its_cause(read, texts, message):
 
 
 def test_every_field_case_gives_its_calls(real_data):
-    cases = sorted((real_data / "field_cases").glob("*/expected.json"))
+    cases = sorted(real_data.glob("*field_cases/*/expected.json"))
     assert cases
     for path in cases:
         case = json.loads(path.read_text())
         source, settings = path.parent / "input" / case["source"], Settings.of(**case["settings"])
         if "recording" in case["settings"] and len({call[0] for call in case["calls"]}) > 1:
             with pytest.raises(CallmapError, match="covers several"):
+                read_source(source, settings)
+            continue
+        if path.parent.name == "raven_sequence_later_file":  # it does not say which files came before
+            with pytest.raises(CallmapError, match="File Offset"):
                 read_source(source, settings)
             continue
         rows = read_source(source, settings).rows.fillna({"onset_s": 0, "offset_s": case["calls"][0][2]})

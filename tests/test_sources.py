@@ -40,7 +40,8 @@ def test_subfolders_label_clips_and_strays_are_ignored(make):
 
 def test_folder_levels_give_labels_and_callers(make):
     folder = make("audio/ann/bark/1.wav", "audio/bob/howl/1.wav")
-    assert column(folder, "label") == ["ann", "bob"]
+    assert column(folder, "label") == ["bark", "howl"]
+    assert column(folder, "label", label_folder=1) == ["ann", "bob"]
     assert column(folder, "label", label_folder=0) == ["", ""]
     assert column(folder, "label", individual_folder=1) == ["bark", "howl"]
     assert column(folder, "label", individual_folder=1, scope_labels=True) == ["ann:bark", "bob:howl"]
@@ -158,7 +159,7 @@ def test_clips_refuse_settings_that_have_no_effect(make, name):
         ("calls.xls", b"\xd0\xcf\x11\xe0\0\0\0", "does not read"),
         ("calls.xlsx", b"PK\x03\x04 cut short", "damaged"),
         ("calls.csv", bytes(range(256)), "damaged"),
-        ("calls.csv", b"a.wav,bark\nb.wav,howl", "no header"),
+        ("calls.csv", b"a.wav,bark\nb.wav,howl\nand,so on", "no header"),
         ("b.TextGrid", b"ooBinaryFile\x08TextGrid", "does not read"),
         ("b_marks.csv", b"von;bis;Ruf\n1,5;2,5;x\n3;4;y", "start and end"),
         ("b.txt", b"1.5 2.5 bark", "start and end"),

@@ -1,20 +1,20 @@
 """Telling a file's kind from its contents, and reading it as a table of text."""
 
-import json
 import re
+import unicodedata
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from callmap.input import cells, headerless, tiers
+from callmap.input import cells, headerless, json_spans, tiers
+from callmap.input.wave_headers import regions
 from callmap.settings import Settings
 from callmap.text import read_text
 from helpers.errors import CallmapError
 
 _TEXTGRID = re.compile(r'\s*File type\s*=\s*"ooTextFile[^"]*"\s+(Object class\s*=\s*)?"TextGrid"')
 _TWO_TIMES = re.compile(r"(\t\d[\d:.,]*){2}")
-_BATDETECT_FIELDS = ("start_time", "end_time", "low_freq", "high_freq", "class", "class_prob", "det_prob", "event")
 
 
 def parse(path: Path, settings: Settings) -> pd.DataFrame | None:
@@ -29,14 +29,17 @@ def parse(path: Path, settings: Settings) -> pd.DataFrame | None:
         raise CallmapError(f"{path} cannot be opened: {error.strerror}. Close it in other programs.") from None
     if head.startswith(b"MATLAB"):
         return _read_notmat(path)
+    if head.startswith(b"RIFF"):
+        return marked_regions(path)
     if head.startswith(b"PK\x03\x04"):
         table, used = cells.workbook_table(path, settings), "sheet"
     elif is_binary(head):
         return None
     else:
-        table, used = _parse_text(read_text(path, settings.encoding), path, settings), "encoding"
+        text = unicodedata.normalize("NFC", read_text(path, settings.encoding))  # macOS stores accents apart
+        table, used = _parse_text(text, path, settings), "encoding"
     if table is not None:
-        table = tiers.one_tier(table, path, settings)
+        table = tiers.one_tier(json_spans.in_cells(table), path, settings)
         table.attrs["used"] = {used, *table.attrs.get("used", ())}
     return table
 
@@ -50,13 +53,15 @@ def _parse_text(text: str, path: Path, settings: Settings) -> pd.DataFrame | Non
     if _TEXTGRID.match(text):
         return tiers.table_of_tiers(tiers.read_textgrid(text, path), path, settings.tier)
     if "<ANNOTATION_DOCUMENT" in text[:1000]:
-        return tiers.table_of_tiers(tiers.read_eaf(text, path), path, settings.tier)
+        return tiers.read_eaf(text, path, settings.tier)
     if re.match(r'\s*(\{\s*"|\[\s*\{)', text):
-        return _read_batdetect(text, path)
+        return json_spans.read(text, path)
     first_lines = [line.strip() for line in text[:4096].splitlines() if line.strip()]
     like_labels = [bool(headerless.AUDACITY_LABEL.fullmatch(line)) for line in first_lines]
     # A tier may be called `sound` or `start`, which would pass for a header.
     if first_lines and _TWO_TIMES.search(first_lines[0]) and (table := _parse_elan(text, path, settings)) is not None:
+        return table
+    if not any(like_labels[:1]) and (table := headerless.read_list(text)) is not None:
         return table
     if not any(like_labels[:1]) and (table := cells.text_table(text, path, settings)) is not None:
         return table
@@ -85,22 +90,10 @@ def read_table(path: Path, settings: Settings) -> pd.DataFrame:
     return table
 
 
-def _read_batdetect(text: str, path: Path) -> pd.DataFrame | None:
-    if '"annotation"' not in text or not re.search('"(annotated|start_time|time_exp)"', text):
-        return None
-    try:
-        content = json.loads(text)
-        rows = []
-        for recording in content if isinstance(content, list) else [content]:
-            for call in recording["annotation"]:
-                caller = "" if str(call.get("individual", -1)) == "-1" else call["individual"]
-                times = (call["start_time"], call["end_time"])
-                rest = map(call.get, _BATDETECT_FIELDS[2:])
-                rows.append((recording["id"], *times, *rest, recording.get("time_exp", 1), caller))
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise CallmapError(f"{path} is not whole BatDetect2 results ({error!r}). Mend it, or move it away.") from None
-    # Its individuals are numbered afresh in each recording, so they are not callers.
-    return cells.table_of(["filename", *_BATDETECT_FIELDS, "time_exp", "number_in_recording"], rows)
+def marked_regions(path: Path | str) -> pd.DataFrame | None:
+    """Read the regions that an audio editor saved inside a WAV file, or `None` if it has none."""
+    marks = regions(path)
+    return cells.table_of(["onset_s", "offset_s", "name", "note"], marks) if marks else None
 
 
 def _read_notmat(path: Path) -> pd.DataFrame | None:

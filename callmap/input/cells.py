@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import re
+import unicodedata
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,18 +20,19 @@ from callmap.text import quote_list
 from helpers.errors import CallmapError
 
 
-def _split(text: str, delimiter: str) -> Iterator[list[str]]:
+def split(text: str, delimiter: str) -> Iterator[list[str]]:
+    """Split delimited text into rows of cells."""
     return csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
 
 
 def text_table(text: str, path: Path, settings: Settings) -> pd.DataFrame | None:
     """Read delimited text as a table of text indexed by row number, or `None` if it has no header that we know."""
     head = text[:100_000]
-    delimiter = max(",\t;| ", key=lambda mark: find_header(_split(head, mark), settings)[0] * _can_split(head, mark))
-    if not find_header(_split(head, delimiter), settings)[0]:
+    delimiter = max(",\t;| ", key=lambda mark: find_header(split(head, mark), settings)[0] * _can_split(head, mark))
+    if not find_header(split(head, delimiter), settings)[0]:
         return None
     try:
-        rows = list(islice(_split(text, delimiter), 2 * MAX_CALLS + HEADER_WITHIN_ROWS))
+        rows = list(islice(split(text, delimiter), 2 * MAX_CALLS + HEADER_WITHIN_ROWS))
     except csv.Error as error:
         raise CallmapError(
             f"{path} cannot be read ({error}). Look for a quotation mark that is never closed."
@@ -53,7 +55,8 @@ def _can_split(text: str, delimiter: str) -> bool:
 def _cell_text(value: object) -> str:
     if isinstance(value, datetime.timedelta):
         value = value.total_seconds()
-    return "" if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    text = "" if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    return unicodedata.normalize("NFC", text).strip()
 
 
 def workbook_table(path: Path, settings: Settings) -> pd.DataFrame | None:
@@ -86,7 +89,7 @@ def workbook_table(path: Path, settings: Settings) -> pd.DataFrame | None:
 def table_of(header: Sequence[str], rows: Iterable[Sequence[object]]) -> pd.DataFrame:
     """Lay out what a file without a header holds like any other table, so that the same settings and checks apply."""
     width = len(header) + 1
-    cells = [["" if cell is None else str(cell).strip() for cell in row] + [""] * (width - len(row)) for row in rows]
+    cells = [[*map(_cell_text, row), *[""] * (width - len(row))] for row in rows]
     return pd.DataFrame(cells, columns=[*header, ""], index=range(1, len(cells) + 1), dtype=object)
 
 

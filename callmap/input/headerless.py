@@ -1,13 +1,15 @@
 """Text files without a header, which only the form of their lines tells apart: Audacity's labels and their likes."""
 
+import csv
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from callmap.input.cells import table_of
-from callmap.input.layouts import HEADERLESS, NUMBER
+from callmap.input.cells import split, table_of
+from callmap.input.layouts import NUMBER
 from callmap.input.numbers import as_numbers
 from callmap.input.recordings import is_audio_name
 from callmap.input.tiers import Tier
@@ -15,7 +17,14 @@ from helpers.errors import CallmapError
 
 AUDACITY_LABEL = re.compile(rf'"?({NUMBER})"? *\t *"?({NUMBER})"? *(?:\t(.*))?')
 _AUDACITY_BOUNDS = re.compile(rf'"?\\"? *\t *"?({NUMBER})"? *\t *"?({NUMBER})"?(?:\t"")?')
-_NANOSECONDS = re.compile(r"\d+\.\d{9}")
+_NANOSECONDS = r"\d+\.\d{9}"
+# BirdNET's Audacity form and Sonic Visualiser's regions. The groups become the header.
+_KNOWN = (
+    rf"(?P<start_s>{NUMBER})\t(?P<end_s>{NUMBER})\t(?!{NUMBER}\t)(?P<common_name>[^\t]+)"
+    r"\t(?P<confidence>[01](?:[.,]\d+)?)",
+    rf"(?P<start_s>{_NANOSECONDS})[\t,](?!{_NANOSECONDS})(?P<value>[-+.\deE]+)[\t,](?P<duration>{_NANOSECONDS})"
+    r"(?:[\t,](?![.\d]+[\t,])(?P<label>[^\t]*))?",
+)
 # ELAN writes each time in all the forms that were ticked: clock time, seconds, milliseconds, video frames.
 _ELAN_TIME = re.compile(r"\d[\d:.,]*")
 _ELAN_FORMS = {r"\d+:\d\d:\d\d[.,]\d+": 1, r"\d+[.,]\d+": 1, r"\d+": 1000}
@@ -26,12 +35,28 @@ def _float(text: str) -> float:
 
 
 def read_known(text: str) -> pd.DataFrame | None:
-    """Read lines that all follow one of the `HEADERLESS` patterns."""
+    """Read lines that all follow one known pattern."""
     lines = [line.replace('"', "").strip() for line in text.splitlines() if line.strip()]
-    for pattern in map(re.compile, HEADERLESS.values()):
+    for pattern in map(re.compile, _KNOWN):
         if lines and all(map(pattern.fullmatch, lines)):
             matches = filter(None, map(pattern.fullmatch, lines))
             return table_of(list(pattern.groupindex), [match.groups() for match in matches])
+    return None
+
+
+def read_list(text: str) -> pd.DataFrame | None:
+    """Read lines that each name an audio file and say something of it. Their values will tell what."""
+    for delimiter in "\t,;| ":
+        with suppress(csv.Error):
+            if not any(is_audio_name(cell.strip()) for cell in next(split(text.lstrip()[:1000], delimiter), [])):
+                continue
+            rows = [[cell.strip() for cell in row] for row in split(text, delimiter) if any(map(str.strip, row))]
+            place, width = next(place for place, cell in enumerate(rows[0]) if is_audio_name(cell)), max(map(len, rows))
+            is_prose = delimiter == " " and (place > 0 or len(set(map(len, rows))) > 1)
+            if width > 1 and not is_prose and all(is_audio_name("".join(row[place : place + 1])) for row in rows):
+                table = table_of(["filename" if n == place else f"column_{n + 1}" for n in range(width)], rows)
+                table.attrs["headerless"] = True
+                return table
     return None
 
 
@@ -44,7 +69,7 @@ def _doubt(marks: list[tuple[str, str, str]]) -> str | None:
         return "its second column is mostly less than its first"
     if len(marks) > 2 and len(set(ends)) == 1 < len(set(starts)):
         return "its second column never changes"
-    if all(map(_NANOSECONDS.fullmatch, starts)) and not any(map(_NANOSECONDS.fullmatch, ends)):
+    if all(re.fullmatch(_NANOSECONDS, start) for start in starts) and not re.search(_NANOSECONDS, " ".join(ends)):
         return "its second column looks like Sonic Visualiser's values"
     if all(map(str.isdigit, ends)) and all(re.fullmatch(r"\d+[.,]\d+", text) for text in texts):
         return "its columns look like a start, a value and a duration"

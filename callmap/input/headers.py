@@ -25,6 +25,8 @@ _WITH_UNIT = re.compile(r"[(（]|\.\.")  # a measurement such as `Peak Freq (Hz)
 _DECIMAL = re.compile(r"-?\d+[.,]\d+")
 _SAMPLE_ROWS = 1000
 
+Roles = dict[str, str | None]  # each role's column
+
 
 @lru_cache(maxsize=4096)
 def normalise(header: str) -> str:
@@ -48,12 +50,17 @@ def _layout_of(headers: tuple[str, ...]) -> Layout:
 
 
 @lru_cache(maxsize=4096)
-def _role_of(header: str) -> str | None:
+def role_of(header: str) -> str | None:
+    """Name the role that a header usually has, if any."""
     return next((role for role, pattern in _ROLE_PATTERNS.items() if pattern.fullmatch(normalise(header))), None)
 
 
 def _is_value(cell: str) -> bool:
     return is_audio_name(cell.strip()) or bool(re.fullmatch(r"[-\d.,: ]+", cell))
+
+
+def _heads_numbers(row: list[str], below: list[str]) -> bool:
+    return len(row) >= len(below) and not any(map(_is_value, row)) and sum(map(_is_value, below)) > 1
 
 
 def find_header(rows: Iterable[list[str]], settings: Settings) -> tuple[int, int]:
@@ -65,7 +72,7 @@ def find_header(rows: Iterable[list[str]], settings: Settings) -> tuple[int, int
     above_audio = max((index for index in filled if index < first_audio), default=None)
     best = (0, 0)
     for index, row in filled.items():
-        roles = [named.get(normalise(cell)) or _role_of(cell) for cell in row]
+        roles = [named.get(normalise(cell)) or role_of(cell) for cell in row]
         known = sum(map(bool, roles))
         several = sum(map(bool, row)) > 1
         if signature := layout_of(row).signature:
@@ -75,7 +82,7 @@ def find_header(rows: Iterable[list[str]], settings: Settings) -> tuple[int, int
         elif not {"filename", "onset"} & set(roles):
             # A label or caller alone makes a header only at the top, where it cannot be a value.
             at_top = several and index == min(filled) and not any(map(_is_value, row))
-            known = int(at_top and known > 0)
+            known = int((at_top and known > 0) or _heads_numbers(row, filled.get(index + 1, [])))
         if known > best[0]:
             best = (known, index)
     return best
@@ -91,27 +98,27 @@ def added_columns(table: pd.DataFrame) -> list[str]:
     """List the columns that a user added to a program's table, leaving out measurements."""
     layout = layout_of(table)
     if layout.built_in is None:
-        return []
+        return table.attrs.get("added", [])
     added = [name for name in table if name and not matching([name], layout.built_in)]
     if layout.column_per_tier:
         return added
-    return [name for name in added if not (_role_of(name) or _is_measurement(table[name]) or _names_audio(table[name]))]
+    return [name for name in added if not (role_of(name) or is_measurement(table[name]) or names_audio(table[name]))]
 
 
-def _is_measurement(column: pd.Series) -> bool:
+def is_measurement(column: pd.Series) -> bool:
+    """Tell whether a column has a unit in its header, or mostly decimals."""
     values = _sample(column)
-    return bool(_WITH_UNIT.search(str(column.name))) or 2 * sum(map(bool, map(_DECIMAL.fullmatch, values))) > len(
-        values
-    )
+    decimals = sum(map(bool, map(_DECIMAL.fullmatch, values)))
+    return bool(_WITH_UNIT.search(str(column.name))) or 2 * decimals > len(values)
 
 
-def _ranked(table: pd.DataFrame, role: str, settings: Settings) -> list[list[str]]:
-    """List the columns that could play a role, in groups from the likeliest down."""
+def ranked(table: pd.DataFrame, role: str, settings: Settings) -> list[list[str]]:
+    """List the columns that could play a role, by their headers, in groups from the likeliest down."""
     taken = {normalise(getattr(settings, f"{other}_column", None) or "") for other in SYNONYMS}
     free = [name for name in table if normalise(name) not in taken]
     ranks = [matching(free, pattern) for pattern in layout_of(table).patterns(role)]
-    if role == "label" and not any(any(table[name]) for rank in ranks for name in rank):
-        ranks.append([name for name in added_columns(table) if name in free and _role_of(name) is None])
+    if role == "label":
+        ranks.append([name for name in added_columns(table) if name in free and role_of(name) is None])
     if role in ("filename", "label", "individual"):  # an empty `Annotation` must not hide a filled `Call`
         blanks = {"None", "NA"} if role == "filename" else set()
         filled = [[name for name in rank if set(table[name].tolist()) - {"", *blanks}] for rank in ranks]
@@ -121,13 +128,23 @@ def _ranked(table: pd.DataFrame, role: str, settings: Settings) -> list[list[str
     return ranks
 
 
-def find_column(table: pd.DataFrame, role: str, path: Path, settings: Settings, notes: list[str]) -> str | None:
-    """Name the column that plays a role (`filename`, `label`, `onset`, ...), or `None`. Refuses to guess."""
+def find_column(
+    table: pd.DataFrame,
+    role: str,
+    path: Path,
+    settings: Settings,
+    notes: list[str],
+    ranks: list[list[str]] | None = None,
+) -> str | None:
+    """Name the column that plays a role (`filename`, `label`, `onset`, ...), or `None`. Refuses to guess.
+
+    Unless a setting names it, it is the first of `ranks`, which by default go by the headers.
+    """
     setting = f"{role}_column"
     headers = [name for name in table if name]
     wanted = getattr(settings, setting, None)
     if wanted is None:
-        ranks = _ranked(table, role, settings)
+        ranks = ranks or ranked(table, role, settings)
     else:
         ranks = [[name for name in headers if name == wanted], matching(headers, re.escape(normalise(wanted)))]
         if not any(ranks) and wanted.casefold() not in NO_COLUMN:
@@ -150,7 +167,7 @@ def _sample(column: pd.Series) -> set[str]:
     return set(column.iloc[:_SAMPLE_ROWS].tolist()) - {""}
 
 
-def _names_audio(column: pd.Series, exists: Callable[[str], bool] | None = None) -> bool:
+def names_audio(column: pd.Series, exists: Callable[[str], bool] | None = None) -> bool:
     """Tell whether most of a column's values end like audio files, or, if `exists` is given, are known recordings."""
     values = _sample(column)
     return 2 * sum(map(exists or is_audio_name, values)) > len(values)
@@ -163,14 +180,14 @@ def file_columns(table: pd.DataFrame, settings: Settings, exists: Callable[[str]
         return found
     spoken_for = {name for role in SYNONYMS for name in candidates(table, role, settings)}
     others = [name for name in table if name and name not in spoken_for]
-    if found := [name for name in others if _names_audio(table[name])]:
+    if found := [name for name in others if names_audio(table[name])]:
         return found
     like_labels = [name for name in candidates(table, "label", settings) if normalise(name) != "label"]
-    if layout_of(table) is PLAIN and (found := [name for name in like_labels if _names_audio(table[name])]):
+    if layout_of(table) is PLAIN and (found := [name for name in like_labels if names_audio(table[name])]):
         return found  # such as a column `call`, of clips
     if candidates(table, "onset", settings):  # a row number is no reason to cut a call from `3.wav`
         others = [name for name in others if not all(re.fullmatch(r"[-\d.,]{1,5}", c) for c in _sample(table[name]))]
-    return [name for name in others if _names_audio(table[name], exists)]
+    return [name for name in others if names_audio(table[name], exists)]
 
 
 def find_file_column(
@@ -180,7 +197,9 @@ def find_file_column(
     found = file_columns(table, settings, exists) if settings.filename_column is None else []
     if not found:
         return find_column(table, "filename", path, settings, notes)
-    by_header = [[name for name in rank if name in found] for rank in _ranked(table, "filename", settings)]
+    # A table of clips may also name the recordings that they were cut from, which need not be here.
+    found = [name for name in found if found[1:] and any(map(exists, table[name][:20]))] or found
+    by_header = [[name for name in rank if name in found] for rank in ranked(table, "filename", settings)]
     best = next((rank for rank in by_header if rank), found)
     base_names = {tuple(table[name].str.replace(r".*[/\\]", "", regex=True)) for name in best} if best[1:] else ()
     if len(base_names) > 1:

@@ -1,4 +1,4 @@
-"""How each program lays out its tables. To read another program's, add an entry here.
+"""The headers that name each role, and the few programs whose tables mean something that their values cannot show.
 
 Columns are named by regular expressions for headers reduced to lower-case letters and digits: `IN FILE*` is `infile`.
 """
@@ -14,8 +14,10 @@ SYNONYMS = {
         "filename",
         "beginpath",
         "beginfile",
-        "(sound|audio|wave?|recording|clip|in)?(file|path)(s|names?|path)?|fname",
-        "recording(name)?|clip(name)?|wav|audio|sound",
+        "(sound|audio|wave?|recording|clip|in|notated)?(file|path)(s|names?|path)?|fname",
+        "clip(name)?|wav|audio|sound",
+        "recording(name)?",
+        "annotpath|selecfile",  # an annotation file, which is named after its recording
     ),
     "label": (
         "label",
@@ -32,6 +34,11 @@ SYNONYMS = {
     "high": ("highhz", f"(high|top){_FREQUENCY}"),
     "confidence": ("confidence", "detprob", "conf|confidencescore|prob|probability|score"),
 }
+# In a table of clips, the recording that each was cut from.
+CUT_FROM = "(recording|tape|(source|orig|original|parent)(file|recording|wav|audio))(id|name|file|filename)?"
+# By column, the cells with which a row only holds a place, and those with which a person rejected it.
+PLACEHOLDERS = {"speciescode|commonname": "nocall"}
+REJECTIONS = {"accepted": "0|false|no|falsch|faux|falso", "validated": "not[ _]present"}
 
 
 @dataclass(frozen=True)
@@ -47,17 +54,13 @@ class Layout:
     built_in: str | None = None
     # The columns that lead to the file's name, outermost first.
     folders: tuple[str, ...] = ()
-    # Rows are dropped when this column's cell matches: they hold a place, and mark no sound.
-    placeholder: tuple[str, str] | None = None
-    # Rows are skipped when this column says no.
-    accepted: str | None = None
-    # Whether it writes a file for each recording, so that a folder of them is one source.
-    per_recording: bool = False
+    # Its own `PLACEHOLDERS`.
+    placeholders: dict[str, str] = field(default_factory=dict)
     # What it calls the left channel.
     first_channel: int = 1
     # Whether it gives the animal's time and pitch, though the recording was slowed.
     real_time: bool = False
-    # Whether a selection has a row in each view and channel.
+    # Whether a selection has a row in each view and channel, and times may run on through a sequence of files.
     selections: bool = False
     # Whether its tiers are named in a column, or each has a column.
     tier_column: str | None = None
@@ -72,68 +75,33 @@ def _elan_times(name: str) -> tuple[str, ...]:
     return (f"{name}ssmsec", f"{name}hhmmssms", f"{name}msec")
 
 
-_RAVEN = "selection|selec|selecfile|view|channel|(begin|end).*|fileoffsets?|occupancy|notes?|comments?"
-
 PLAIN = Layout("a table", ())
 
 # The first that fits is used.
 LAYOUTS = (
-    Layout(
-        "DeepSqueak",
-        ("accepted", "begintimes", "calllengths"),
-        accepted="accepted",
-    ),
-    Layout(
-        "BirdNET",
-        ("begintimes", "speciescode", "confidence"),
-        built_in=_RAVEN,
-        placeholder=("speciescode", "nocall"),
-        selections=True,
-    ),
+    Layout("DeepSqueak", ("accepted", "begintimes", "calllengths")),
     Layout(
         "Raven",
         ("begintimes",),
-        built_in=_RAVEN,
+        built_in="selection|selec|selecfile|view|channel|(begin|end).*|fileoffsets?|occupancy|notes?|comments?",
         selections=True,
     ),
     Layout(
         "Kaleidoscope",
         ("infile", "offset", "duration"),
         roles={
-            "filename": ("infile",),
             "onset": ("offset",),
             "offset": (),
-            "duration": ("duration",),
             "label": ("label", "manualid", "autoid", "top1match", "commonname"),
             "confidence": ("confidence", "matchratio"),
         },
         folders=("indir", "folder"),
         first_channel=0,
     ),
-    Layout(
-        "BirdNET",
-        ("starts?", "ends?", "commonname", "confidence"),
-        placeholder=("commonname", "nocall"),
-        per_recording=True,
-    ),
-    Layout(
-        "BatDetect2",
-        ("detprob", "starttime", "endtime", "classprob"),
-        per_recording=True,
-        real_time=True,
-    ),
-    Layout(
-        "DAS",
-        ("name", "startseconds", "stopseconds"),
-        roles={"label": ("label", "name")},
-        placeholder=("startseconds", "|nan|na"),
-        first_channel=0,
-    ),
-    Layout(
-        "crowsetta",
-        ("notatedpath", "annotpath"),
-        roles={"filename": ("notatedpath", "annotpath")},
-    ),
+    # Its individuals are numbered afresh in each recording, so they are not callers.
+    Layout("BatDetect2", ("detprob", "classprob"), {"label": ("label", "class"), "individual": ()}, real_time=True),
+    Layout("DAS", ("name", "startseconds", "stopseconds"), placeholders={"startseconds": "|nan|na"}, first_channel=0),
+    Layout("crowsetta", ("notatedpath", "annotpath")),
     Layout(
         "ELAN",
         ("begintime(ssmsec|hhmmssms|msec)",),
@@ -151,27 +119,9 @@ LAYOUTS = (
         "Praat",
         ("[tx]min", "[tx]max", "text"),
         roles={"label": ("label", "text")},
-        placeholder=("text", r"|\?"),
+        placeholders={"text": r"|\?"},
         tier_column="tier",
-    ),
-    Layout(
-        "Sonic Visualiser",
-        ("time", "value", "duration"),
-        roles={"onset": (*SYNONYMS["onset"], "time")},
     ),
 )
 
 NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
-_NANOSECONDS = r"\d+\.\d{9}"
-
-# Files with no header, by the pattern that all their lines follow. Its groups become the header.
-HEADERLESS = {
-    "BirdNET's Audacity form": (
-        rf"(?P<start_s>{NUMBER})\t(?P<end_s>{NUMBER})\t(?!{NUMBER}\t)(?P<common_name>[^\t]+)"
-        r"\t(?P<confidence>[01](?:[.,]\d+)?)"
-    ),
-    "Sonic Visualiser's regions": (
-        rf"(?P<time>{_NANOSECONDS})[\t,](?!{_NANOSECONDS})(?P<value>[-+.\deE]+)[\t,](?P<duration>{_NANOSECONDS})"
-        r"(?:[\t,](?![.\d]+[\t,])(?P<label>[^\t]*))?"
-    ),
-}

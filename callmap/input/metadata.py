@@ -16,6 +16,9 @@ from callmap.text import counted, quote_list
 from helpers.errors import CallmapError
 
 ROLES = ("label", "individual")
+_NO_LABEL = re.compile(
+    r"(?i)(train(ing)?|val(id(ate|ation)?)?|dev|test(ing)?|eval|fold)[ _-]?(set|data|\d+)?|wavs?|audio"
+)
 
 
 def setting_file(name: str, *folders: Path) -> Path:
@@ -97,7 +100,7 @@ def _from_table(files: list[str], table: pd.DataFrame, root: Path, notes: list[s
 
 
 def _from_folders(files: list[str], settings: Settings, notes: list[str], *, guess: bool) -> dict[str, list[str]]:
-    """Read labels and callers from folder names. With `guess`, labels come from the first level that varies."""
+    """Read labels and callers from folder names. With `guess`, a clip's label is the nearest folder that can be one."""
     folders = [re.sub("(?i)^audio/", "", file).split("/")[:-1] for file in files]
     depth = max(map(len, folders))
 
@@ -108,20 +111,19 @@ def _from_folders(files: list[str], settings: Settings, notes: list[str], *, gue
     for role, level in levels.items():
         if level and level > depth:
             raise CallmapError(f"{role}_folder={level}, but the recordings are at most {depth} folders deep. Lower it.")
-    free = [level for level in range(1, depth + 1) if level != levels["individual"]]
-    if guess and levels["label"] is None and free:
-        levels["label"] = guessed = next((level for level in free if len(set(names(level))) > 1), free[-1])
-        notes.append(
-            f"The labels are the folder names {quote_list(sorted(set(names(guessed)) - {''}), most=3)} "
-            f"(label_folder={guessed}). If those are not call types, set another level, or 0 for none."
-        )
-    return {role: names(level) for role, level in levels.items() if level}
-
-
-def _one_spelling(names: list[str]) -> list[str]:
-    """Merge names that look the same, and differ only in whether accents are stored apart, as macOS stores them."""
-    spelling = {name: unicodedata.normalize("NFC", name) for name in set(names)}
-    return [spelling[name] if spelling[name] in spelling else name for name in names]
+    found = {role: names(level) for role, level in levels.items() if level}
+    if guess and levels["label"] is None:
+        free = [level for level in range(depth, 0, -1) if level != levels["individual"]]
+        # A folder that all clips share is their label only if no other is.
+        nearest = zip(*map(names, [level for level in free if len(set(names(level))) > 1] or free), strict=True)
+        labels = [next((name for name in row if name and not _NO_LABEL.fullmatch(name)), "") for row in nearest]
+        if any(labels):
+            found["label"] = labels
+            notes.append(
+                f"The labels are the nearest folders' names: {quote_list(sorted(set(labels) - {''}), most=3)}. "
+                "If those are not call types, set label_folder to a level, counted from the top, or to 0 for none."
+            )
+    return found
 
 
 def describe(
@@ -139,15 +141,16 @@ def describe(
     `chosen_fields` gives, by role, the fields of `name_pattern` that play one under another name.
     """
     codes, files = (part.tolist() for part in pd.factorize(rows["filename"]))
+    words = [unicodedata.normalize("NFC", file) for file in files]  # macOS stores accents apart from their letters
     given = []
     if settings.name_pattern:
-        fields = _from_pattern(files, settings.name_pattern, notes)
+        fields = _from_pattern(words, unicodedata.normalize("NFC", settings.name_pattern), notes)
         given.append(("name_pattern", fields | {role: fields[name] for role, name in chosen_fields.items()}))
     if per_recording is not None:
         given.append(("recordings_table", _from_table(files, per_recording, root, notes)))
     guess = clips and not any("label" in fields for _, fields in given)
     if guess or settings.label_folder or settings.individual_folder:
-        given.append(("the folder", _from_folders(files, settings, notes, guess=guess)))
+        given.append(("the folder", _from_folders(words, settings, notes, guess=guess)))
 
     for role in ROLES:
         values = settings.blanked(rows[role].tolist())
@@ -160,7 +163,7 @@ def describe(
                         f"To use that one, set {role}_column=none."
                     )
                 values = np.where(values == "", offered, values)
-        rows[role] = pd.array(_one_spelling(values.tolist()), dtype="str")
+        rows[role] = pd.array(values.tolist(), dtype="str")
     for _, fields in given:
         for name, cells in fields.items():
             rows[headers.unique_name(name.strip(), rows.columns, notes)] = [cells[code] for code in codes]

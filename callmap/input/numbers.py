@@ -107,6 +107,12 @@ def read_numbers(table: pd.DataFrame, columns: dict[str, str | None]) -> dict[st
     return values
 
 
+def seconds(table: pd.DataFrame, *names: str) -> np.ndarray:
+    """Read columns of times, as (columns, rows). Anything that is no time gives NaN."""
+    values = np.array(list(read_numbers(table, {f"time {name}": name for name in names}).values()))
+    return np.where(np.isinf(values), np.nan, values)
+
+
 def as_numbers(cells: Iterable[str]) -> np.ndarray:
     """Read cells with either decimal mark. Anything that is no number gives NaN."""
     numbers = np.array([_number(cell, {".", ","}) for cell in cells], dtype=float)

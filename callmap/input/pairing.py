@@ -1,7 +1,6 @@
 """Giving each row of a source its recording, and its times in that recording."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,18 +9,13 @@ import soundfile as sf
 
 from callmap.errors import AudioNotFoundError
 from callmap.input.headers import layout_of, matching
-from callmap.input.layouts import LAYOUTS
 from callmap.input.metadata import setting_file
 from callmap.input.numbers import as_numbers
-from callmap.input.recordings import AudioFolder, finder, is_annotation_name, locate, recording_names
+from callmap.input.recordings import AudioFolder, Key, Recordings, locate
 from callmap.input.wave_headers import guano_expansion
 from callmap.settings import Settings
 from callmap.text import quote_list
 from helpers.errors import CallmapError
-
-_DETECTORS = {layout.program for layout in LAYOUTS if layout.per_recording}
-
-Key = tuple[str, str]  # a recording's name as typed, and the folder of the file that it was typed in
 
 
 @dataclass(frozen=True)
@@ -31,20 +25,6 @@ class Listing:
     name: str
     table: pd.DataFrame
     rows: pd.DataFrame
-
-
-def _keys(listing: Listing, exists: Callable[[str], bool]) -> list[Key]:
-    """Name each row's recording. A file that names none, or only its own annotations, goes by the file's name."""
-    typed = listing.rows["filename"].tolist() if "filename" in listing.rows else [listing.name] * len(listing.rows)
-    distinct = set(typed)
-    meant = {}
-    for name in distinct:
-        if name == listing.name or (is_annotation_name(name) and not exists(name)):
-            stems = recording_names(name)
-            others = recording_names(listing.name) if len(distinct) == 1 else []
-            meant[name] = next((stem for stem in stems + others if exists(stem)), stems[-1])
-    near = listing.name.rpartition("/")[0]
-    return [(meant.get(name, name), near) for name in typed]
 
 
 def _given_recording(listings: list[Listing], keys: set[Key], folders: list[AudioFolder], recording: str) -> Key:
@@ -72,11 +52,11 @@ def _given_recording(listings: list[Listing], keys: set[Key], folders: list[Audi
 
 
 def find_recordings(
-    listings: list[Listing], folders: list[AudioFolder], settings: Settings, notes: list[str]
+    listings: list[Listing], recordings: Recordings, settings: Settings, notes: list[str]
 ) -> AudioFolder:
     """Set each row's `filename`, or its `problem`, and give the folder that holds the recordings."""
-    exists = finder(folders)
-    keys = [_keys(listing, exists) for listing in listings]
+    folders = recordings.folders
+    keys = [recordings.keys(list(one.rows.get("filename", ())), one.name, len(one.rows)) for one in listings]
     if settings.recording:
         key = _given_recording(listings, {key for some in keys for key in some}, folders, settings.recording)
         keys = [[key] * len(keys[0])]
@@ -98,54 +78,38 @@ def find_recordings(
     return folder
 
 
-def _marks(rows: pd.DataFrame, columns: list[str]) -> frozenset[tuple[object, ...]]:
+def _marks(rows: pd.DataFrame, columns: list[str]) -> set[tuple[object, ...]]:
     values = (rows[name].to_numpy().round(3).astype(str) for name in columns)
-    return frozenset(zip(rows["filename"].tolist(), rows["channel"].to_numpy().clip(1).tolist(), *values, strict=True))
+    return set(zip(rows["filename"].tolist(), rows["channel"].to_numpy().clip(1).tolist(), *values, strict=True))
 
 
-def _check_one_result(listings: list[Listing]) -> None:
-    """Refuse a detector's results for one recording in two formats that disagree: one was edited, or is older."""
-    first: dict[tuple[str, str], Listing] = {}
-    for listing in listings:
-        program = layout_of(listing.table).program
-        if program in _DETECTORS:
-            other = first.setdefault((program, listing.rows["filename"].iat[0]), listing)
-            if tuple(other.table) != tuple(listing.table):
-                raise CallmapError(
-                    f"{other.name!r} and {listing.name!r} are both {program}'s results for one recording, but list "
-                    "different calls. Keep one of them in the folder."
-                )
+def _is_copy(listing: Listing, fuller: Listing) -> bool:
+    """Tell whether a file says nothing more than another. Two versions of the same marks are refused."""
+    spans, others = (_marks(one.rows, ["onset_s", "offset_s"]) for one in (listing, fuller))
+    boxes = [_marks(one.rows, ["low_hz", "high_hz"]) for one in (listing, fuller) if one.rows["high_hz"].notna().all()]
+    if 2 * len(spans & others) <= min(len(spans), len(others)) or (boxes[1:] and not boxes[0] & boxes[1]):
+        return False
+    labels = [sorted(one.rows["label"].tolist()) for one in (listing, fuller)]
+    # BirdNET words a species differently in each format.
+    one_result = tuple(listing.table) != tuple(fuller.table) and matching(listing.table, "confidence")
+    if spans == others and (labels[0] == labels[1] or not any(labels[0]) or one_result):
+        return True
+    how = "the same calls with different labels" if spans == others else "some of the same, and some different calls"
+    raise CallmapError(f"{fuller.name!r} and {listing.name!r} mark {how}. Keep one of them in the folder.")
 
 
 def without_copies(listings: list[Listing], notes: list[str]) -> list[Listing]:
     """Keep one of the files that mark the very same spans, as a program's results in two formats do."""
-    if len(listings) == 1:
-        return listings
-    alike = defaultdict(list)
-    for listing in listings:
-        if "" in listing.rows["problem"].tolist():
-            alike[_marks(listing.rows, ["onset_s", "offset_s"])].append(listing)
-    copies = set()
-    for group in (group for group in alike.values() if len(group) > 1):
-        boxes = {_marks(one.rows, ["low_hz", "high_hz"]) for one in group if one.rows["high_hz"].notna().all()}
-        if len(boxes) == len(group):  # the same times, in different bands
-            continue
-        labels = {tuple(sorted(listing.rows["label"].tolist())) for listing in group}
-        formats = {tuple(listing.table) for listing in group}
-        # BirdNET words a species differently in each format.
-        one_result = len(formats) == len(group) and all(layout_of(one.table).program == "BirdNET" for one in group)
-        if len(labels) > 1 and not one_result:
-            raise CallmapError(
-                f"{quote_list(listing.name for listing in group)} mark the same calls with different labels. "
-                "Keep one of them in the folder."
-            )
-        fullest = max(group, key=lambda listing: len(listing.table.columns))
-        copies |= {listing.name for listing in group if listing is not fullest}
+    by_recording, copies = defaultdict(list), set()
+    for listing in sorted(listings, key=lambda one: (not any(one.rows["label"]), -len(one.table.columns))):
+        fuller = by_recording[min(listing.rows["filename"].tolist())]
+        if "" in listing.rows["problem"].tolist() and any(_is_copy(listing, other) for other in fuller):
+            copies.add(listing.name)
+        else:
+            fuller.append(listing)
     if copies:
         notes.append(f"Passed over, since another file marks the same calls: {quote_list(sorted(copies), most=3)}.")
-    kept = [listing for listing in listings if listing.name not in copies]
-    _check_one_result(kept)
-    return kept
+    return [listing for listing in listings if listing.name not in copies]
 
 
 def _slowing(listing: Listing, root: Path, settings: Settings) -> pd.Series:

@@ -5,32 +5,36 @@ import posixpath
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
+
+import numpy as np
 
 from callmap.errors import AudioNotFoundError
+from callmap.input.sound_files import Recording
 from callmap.settings import MAX_CALLS
 from callmap.text import counted, quote_list
 from helpers.errors import CallmapError
 
 _AUDIO = re.compile(
-    r"\.(wave?|flac|mp3|ogg|oga|opus|aif[fc]?|au|snd|caf|w64|rf64|bwf|nist|sph|voc|ircam|sf|paf|pvf|svx|avr|htk|sd2|sds"
+    r"(\.(wave?|flac|mp3|ogg|oga|opus|aif[fc]?|au|snd|caf|w64|rf64|bwf|nist|sph|voc|ircam|sf|paf|pvf|svx|avr|htk|sd2|sds"
     # Not all of these can be decoded, but all are recordings, which belong in skipped.csv and not among stray files.
-    r"|m4a|m4b|mp4|3gp|amr|webm|aac|wma|wv|wac|w4v|cbin)$",
+    r"|m4a|m4b|mp4|3gp|amr|webm|aac|wma|wv|wac|w4v|cbin))+$",  # a converter may add its own: a.WAV.wav
     re.I,
 )
 _AUDIO_START = re.compile(rb"(RIF[FX]|RF64)....WAVE|fLaC|OggS|FORM....AIF|caff|\.snd|NIST_1A|ID3[\x02-\x04]", re.S)
 _ABSOLUTE = re.compile(r"/|[a-zA-Z]:/")
 _STUDY_FILES = {"settings.toml", "skipped.csv", "reviews.csv", "scores.json", "report.html"}
 _ANNOTATION_EXTENSION = re.compile(r"\.(not\.mat|mat|eaf|textgrid|txt|csv|xml)$", re.I)
-_TOOL_SUFFIX = re.compile(
-    r"(\.table\.\d+|\.birdnet(\.selection\.table|\.results(\.\w+)?)"
-    r"|[._ -](selections|audacity|raven|labels?|annotations?|stats)"
-    r"| +(\d{4}-\d\d|\w{3}-\d\d)-\d+ +\d?\d_\d\d( [ap]m)?)$",  # the time at which DeepSqueak ran
-    re.I,
-)
+_END_OF_WORD = re.compile(r"[\W_]|(?<=\d)(?=[^\W\d]{3})|(?<=[a-z])(?=[A-Z][a-z]{2})|$")
+# What a web service puts before the name of a file. Label Studio adds eight characters to an upload's.
+_SERVED = re.compile(r".*(/upload/(\d+/)?([0-9a-f]{8}-)?|\?d=|://[^/]*(?=/))|^[0-9a-f]{8}-")
+
+Key = tuple[str, str]  # a recording's name as typed, and the folder of the file that it was typed in
 
 
 def is_audio_name(name: str) -> bool:
@@ -43,18 +47,15 @@ def is_annotation_name(name: str) -> bool:
     return bool(_ANNOTATION_EXTENSION.search(name))
 
 
-def recording_names(annotations: str) -> list[str]:
-    """List what an annotation file's recording may be called, stripping one suffix of annotation tools at a time."""
-    name = annotations.replace("\\", "/").rpartition("/")[2]
-    names = [_ANNOTATION_EXTENSION.sub("", name) if is_annotation_name(name) else Path(name).stem]
-    while (shorter := _TOOL_SUFFIX.sub("", names[-1])) not in ("", names[-1]):
-        names.append(shorter)
-    return names
-
-
 def _fold(name: str) -> str:
     # macOS stores accents apart from their letters.
     return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
+
+
+def is_named_after(name: str, recording: str) -> bool:
+    """Tell whether a file's name starts with a recording's, in whole words."""
+    name, recording = (_fold(path).replace("\\", "/").rpartition("/")[2] for path in (name, recording))
+    return _AUDIO.sub("", recording) in {name[: mark.start()] for mark in _END_OF_WORD.finditer(name)}
 
 
 def _is_audio(entry: os.DirEntry | Path) -> bool:
@@ -92,15 +93,9 @@ def walk(root: Path) -> tuple[list[str], list[str]]:
         for name, entry in entries.items():
             if name.startswith((".", "~$")) or name == "__MACOSX" or (study and name in _STUDY_FILES):
                 continue
-            if (
-                study
-                and name == "cache"
-                and entry.is_dir()
-                and not any(map(is_audio_name, map(str, Path(entry).iterdir())))
-            ):
-                continue
             if entry.is_dir():
-                pending.append((f"{prefix}{name}/", (*above, folder)))
+                if not (study and name == "cache") or any(is_audio_name(file.name) for file in Path(entry).iterdir()):
+                    pending.append((f"{prefix}{name}/", (*above, folder)))
             elif _AUDIO.search(name):
                 audio.append(prefix + name)
             elif entry.is_file():
@@ -157,11 +152,6 @@ class AudioFolder:
         """Count the names that are paths of its files, letter for letter."""
         return sum(map(self.spelled.__contains__, names))
 
-    def is_named_after_one(self, name: str) -> bool:
-        """Tell whether a file's name is a recording's, with more after a dot, dash, space or underscore."""
-        name = _fold(name)
-        return any(name[: mark.start()] in self._by_name for mark in re.finditer(r"[._ -]", name))
-
     @cached_property
     def _folder_names(self) -> set[str]:
         return {
@@ -210,9 +200,64 @@ class AudioFolder:
         return Match(files, exact=max(ranked)[0] or not (folder or "/" in files[0]))
 
 
-def finder(folders: list[AudioFolder]) -> Callable[[str], bool]:
-    """Give a test of whether a typed name means a recording in any of the folders."""
-    return cache(lambda name: any(folder.match(name).files for folder in folders))
+def _shape(name: str) -> str:
+    return re.sub(r"\d+", "0", _AUDIO.sub("", _fold(name).rpartition("/")[2]))
+
+
+class Recordings:
+    """The recordings that a source may mean, in any of some folders."""
+
+    def __init__(self, folders: list[AudioFolder]) -> None:
+        self.folders = folders
+        self.exists = cache(lambda name: any(folder.match(name).files for folder in folders))
+        self._length_s = cache(self._measure)
+
+    @cached_property
+    def _shapes(self) -> set[str]:
+        return {_shape(file) for folder in self.folders for file in folder.files}
+
+    def named_in(self, annotations: str) -> str:
+        """Give the longest name of a recording with which a file's name starts, in whole words; "" if none.
+
+        That recording may be missing: among `dawn.wav` and `dawn_1.wav`, `dawn_2.txt` belongs to neither.
+        """
+        name = unicodedata.normalize("NFC", annotations).replace("\\", "/").rpartition("/")[2]
+        starts = [name[: mark.start()] for mark in _END_OF_WORD.finditer(name) if mark.start()]
+        return next((start for start in reversed(starts) if _shape(start) in self._shapes), "")
+
+    def keys(self, typed: list[str] | None, owner: str, count: int) -> list[Key]:
+        """Name the recording of each of `count` rows in the file `owner`. If it names none, its own name does."""
+        meant = {name: name for name in typed or [owner]}
+        for name in meant:
+            if not typed or (is_annotation_name(name) and not self.exists(name)):
+                found = self.named_in(name) or (self.named_in(owner) if len(meant) == 1 else "")
+                meant[name] = found or Path(name.replace("\\", "/")).stem
+            elif _SERVED.match(name) and not self.exists(name):
+                meant[name] = unquote(_SERVED.sub("", name))
+        near = owner.rpartition("/")[0]
+        return [(meant[name], near) for name in typed or [owner] * count]
+
+    def _find(self, key: Key) -> tuple[AudioFolder, str]:
+        matches = ((folder, folder.match(key[0], near=key[1]).files) for folder in self.folders)
+        return next(((folder, files[0]) for folder, files in matches if files), (AudioFolder(Path(), []), ""))
+
+    def _measure(self, key: Key) -> float:
+        folder, file = self._find(key)
+        with suppress(CallmapError), Recording(folder.root / file if file else "") as sound:
+            return sound.duration_s
+        return np.nan
+
+    def lengths_s(self, keys: list[Key]) -> np.ndarray:
+        """Give each recording's length; NaN for one that is missing or cannot be read."""
+        return np.array(list(map(self._length_s, keys)), dtype=float)
+
+    def with_neighbours(self, keys: list[Key]) -> list[Key]:
+        """Add the recordings that lie beside these and come before the last of them, in the order of their names."""
+        named = {key: self._find(key)[1] for key in keys}
+        folder, last = self._find(max(named, key=named.__getitem__))
+        beside = [file for file in folder.files if file < last and posixpath.dirname(file) == posixpath.dirname(last)]
+        named |= {(file, ""): file for file in beside if file not in named.values()}
+        return sorted(named, key=named.__getitem__)
 
 
 def _origin(typed: str, near: str) -> str:
@@ -220,10 +265,11 @@ def _origin(typed: str, near: str) -> str:
     return _fold(typed.replace("\\", "/").rpartition("/")[0] or near).rpartition("/")[2]
 
 
-def locate(
-    names: Iterable[tuple[str, str]], folders: list[AudioFolder], notes: list[str]
-) -> tuple[AudioFolder, dict[tuple[str, str], tuple[str, str]]]:
-    """Choose the folder that holds the named recordings, and map each (typed name, near) to (filename, problem)."""
+Located = dict[Key, tuple[str, str]]  # each name's file, and its problem or ""
+
+
+def locate(names: Iterable[Key], folders: list[AudioFolder], notes: list[str]) -> tuple[AudioFolder, Located]:
+    """Choose the folder that holds the named recordings, and find each of them in it."""
     wanted = list(dict.fromkeys(names))
     relative_names = [typed for typed, _ in wanted if not typed.startswith(("/", "../"))]
     # The usual case needs no search: one folder has most of the files, just as they are typed.

@@ -8,19 +8,20 @@ import pandas as pd
 
 from callmap.errors import AudioOptionError
 from callmap.input import annotations, filters, headers, metadata, pairing, tables
-from callmap.input.folders import Tables, tables_in
+from callmap.input.folders import tables_in
 from callmap.input.headers import COLUMNS, NO_COLUMN, SYNONYMS
 from callmap.input.layouts import PLAIN
 from callmap.input.metadata import case_twins
 from callmap.input.pairing import Listing
-from callmap.input.recordings import AudioFolder, finder, walk
+from callmap.input.recordings import AudioFolder, Recordings, walk
+from callmap.input.roles import Tables, alike, find_roles
 from callmap.settings import MAX_CALLS, Settings
 from callmap.text import counted, quote_list
 from helpers.errors import CallmapError
 
 __all__ = ["Source", "UnusedSettingError", "case_twins", "read_source"]
 
-_NUMERIC = ("onset_s", "offset_s", "low_hz", "high_hz")
+_NUMERIC = ("onset_s", "offset_s", "low_hz", "high_hz", "recording_onset_s")
 # The settings that only some sources have a use for, and what each needs.
 _NEEDS = {
     "sheet": "an xlsx workbook",
@@ -71,11 +72,11 @@ def read_source(path: Path, settings: Settings, *, audio: Path | None = None) ->
         raise AudioOptionError(f"{audio} is not a folder of recordings. One file is named with recording=NAME.")
     path, notes = path.absolute(), list[str]()
     home = AudioFolder((path if path.is_dir() else path.parent).resolve())
-    folders = _audio_folders(home, audio)
+    recordings = Recordings(_audio_folders(home, audio))
     per_recording, reading = metadata.read_recordings_table(settings, [home.root, audio or home.root], notes)
     if path.is_dir():
         home.files, others = walk(home.root)
-        found = tables_in(home, others, folders, reading, notes)
+        found = tables_in(home, others, recordings, reading, notes)
     else:
         found = {path.name: annotations.read_table(path, reading)}
     chosen_fields = _chosen_fields(found, reading)
@@ -83,7 +84,7 @@ def read_source(path: Path, settings: Settings, *, audio: Path | None = None) ->
 
     listings: list[Listing] = []
     if found:
-        listings, folder = _read_listings(found, home.root, folders, reading, notes)
+        listings, folder = _read_listings(found, home.root, recordings, reading, notes)
         rows = _joined(listings)
         if _is_in_khz(rows, listings):
             rows[["low_hz", "high_hz"]] *= 1000
@@ -150,25 +151,27 @@ def _clips(home: AudioFolder) -> pd.DataFrame:
 
 
 def _read_listings(
-    found: Tables, root: Path, folders: list[AudioFolder], settings: Settings, notes: list[str]
+    found: Tables, root: Path, recordings: Recordings, settings: Settings, notes: list[str]
 ) -> tuple[list[Listing], AudioFolder]:
     """Turn tables into calls with their recordings, and give the folder that holds those."""
-    exists = finder(folders)
-    listings, empty = [], []
-    for name, table in found.items():
-        table = tables.one_row_per_call(table, notes)
-        if table.empty:
-            empty.append(name)
-        else:
-            rows = tables.calls_of_table(table, root / name, settings, notes, exists=exists)
+    found = {name: tables.one_row_per_call(table, notes) for name, table in found.items()}
+    empty = [name for name, table in found.items() if table.empty]
+    listings = []
+    for group in alike({name: table for name, table in found.items() if len(table)}):
+        roles = find_roles(group, root / next(iter(group)), settings, notes, recordings)
+        for name, table in group.items():
+            rows = tables.calls_of_table(
+                table, root / name, settings, notes, recordings=recordings, name=name, roles=roles
+            )
             listings.append(Listing(name, table, rows))
+    listings.sort(key=lambda listing: listing.name)
     if not listings:
         raise CallmapError(f"There is no call in {quote_list(empty)} (in {root}). A call needs a row or an interval.")
     if empty:
         notes.append(f"There is no call in {quote_list(empty)}.")
     if (count := sum(len(listing.rows) for listing in listings)) > MAX_CALLS:
         raise CallmapError(f"The source lists {count:,} calls, and the limit is {MAX_CALLS:,}. Split it.")
-    folder = pairing.find_recordings(listings, folders, settings, notes)
+    folder = pairing.find_recordings(listings, recordings, settings, notes)
     listings = pairing.without_copies(listings, notes)
     for listing in listings:
         pairing.to_file_time(listing, folder.root, settings, notes)

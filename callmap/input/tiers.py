@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from graphlib import TopologicalSorter
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -102,25 +103,43 @@ def read_textgrid(text: str, path: Path) -> list[Tier]:
         raise CallmapError(f"{path} is a TextGrid that is cut short or damaged. Save it again from Praat.") from None
 
 
-def _elan_tiers(document: ElementTree.Element) -> Iterator[Tier]:
-    """Yield each tier's name and intervals. Tiers that take their times from another have none."""
+def _elan_rows(document: ElementTree.Element) -> dict[str, list[dict[str, str]]]:
+    """Give each tier's spans, as their times and their text by tier. A dependent tier shares its parent's."""
     times_ms = {slot.get("TIME_SLOT_ID"): slot.get("TIME_VALUE") for slot in document.iter("TIME_SLOT")}
-    origins_ms = [media.get("TIME_ORIGIN", "0") for media in document.iter("MEDIA_DESCRIPTOR")]
-    if any(map(int, origins_ms)):
+    if any(int(media.get("TIME_ORIGIN", "0")) for media in document.iter("MEDIA_DESCRIPTOR")):
         raise ValueError("its media are offset from its times")
-    for tier in document.iter("TIER"):
-        intervals = []
-        for mark in tier.iter("ALIGNABLE_ANNOTATION"):
-            onset_ms, offset_ms = (times_ms[mark.get(end)] for end in ("TIME_SLOT_REF1", "TIME_SLOT_REF2"))
-            if onset_ms is None or offset_ms is None:
-                raise ValueError("an annotation has no time")
-            intervals.append((int(onset_ms) / 1000, int(offset_ms) / 1000, mark.findtext("ANNOTATION_VALUE", "")))
-        yield tier.get("TIER_ID", ""), intervals
+    tiers = {tier.get("TIER_ID", ""): tier for tier in document.iter("TIER")}
+    rows: dict[str, list[dict[str, str]]] = {}
+    by_id = {}
+    for name in TopologicalSorter({name: [tier.get("PARENT_REF", "")] for name, tier in tiers.items()}).static_order():
+        for mark in tiers[name].iterfind("ANNOTATION/*") if name else ():
+            text = mark.findtext("ANNOTATION_VALUE", "")
+            if mark.tag == "REF_ANNOTATION":
+                row, rows[name] = by_id[mark.get("ANNOTATION_REF")], rows[tiers[name].get("PARENT_REF", "")]
+                row[name] = f"{row.get(name, '')} {text}"
+            else:
+                onset_ms, offset_ms = (times_ms[mark.get(end)] for end in ("TIME_SLOT_REF1", "TIME_SLOT_REF2"))
+                if onset_ms is None or offset_ms is None:
+                    raise ValueError("an annotation has no time")
+                row = {"onset_ms": onset_ms, "offset_ms": offset_ms, name: text}
+                rows.setdefault(name, []).append(row)
+            by_id[mark.get("ANNOTATION_ID")] = row
+    return {name: rows.get(name, []) for name in tiers}
 
 
-def read_eaf(text: str, path: Path) -> list[Tier]:
-    """Read ELAN's own file."""
+def read_eaf(text: str, path: Path, wanted: str | None) -> pd.DataFrame:
+    """Read one tier of ELAN's own file, with a column for each tier that depends on it."""
     try:
-        return list(_elan_tiers(ElementTree.fromstring(text)))
+        tiers = _elan_rows(ElementTree.fromstring(text))
     except (ElementTree.ParseError, KeyError, ValueError) as error:
         raise CallmapError(f"{path} cannot be read ({error}). In ELAN, export it as tab-delimited text.") from None
+    names, spans = list(tiers), list(tiers.values())
+    place = _choose(names, [bool(rows) and list(rows[0])[2] == name for name, rows in tiers.items()], path, wanted)
+    rows = [] if place is None else spans[place]
+    timed, *dependent = list(dict.fromkeys(key for row in rows for key in row))[2:] or [""]
+    cells = ([row.get(name) for name in ("onset_ms", "offset_ms", timed, *dependent)] for row in rows)
+    table = table_of(["onset_ms", "offset_ms", "annotation", *dependent], cells)
+    table.attrs = {"used": {"tier"}, "added": dependent}
+    if place is not None and names[place] in dependent:
+        table.attrs["label_column"] = names[place]
+    return table

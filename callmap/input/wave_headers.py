@@ -1,12 +1,16 @@
-"""What a WAV file's chunks say beyond its format: whether its size can be believed, and its time expansion."""
+"""What a WAV file's chunks say beyond its format: whether its size is right, its time expansion, and marked regions."""
 
+import io
 import os
 import re
+import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from callmap.settings import MAX_RATE_HZ
+from callmap.text import decode_text
 
 SLACK_BYTES = 512  # a tag or some padding may follow the samples without being a chunk
 
@@ -18,8 +22,10 @@ _EXPANSION = re.compile(rb"^\s*TE\s*:\s*(\d+(?:\.\d+)?)[\s\0]*$", re.MULTILINE)
 def _chunks(file: BinaryIO) -> Iterator[tuple[bytes, int]]:
     """Yield each chunk's name and declared size, with the file at the start of its contents."""
     start = file.read(12)
-    if start[:4] != b"RIFF" or start[8:] != b"WAVE":
-        return
+    return _chunks_from_here(file) if start[:4] == b"RIFF" and start[8:] == b"WAVE" else iter(())
+
+
+def _chunks_from_here(file: BinaryIO) -> Iterator[tuple[bytes, int]]:
     while len(header := file.read(8)) == 8 and _CHUNK_NAME.match(header):
         size, position = int.from_bytes(header[4:], "little"), file.tell()
         yield header[:4], size
@@ -59,3 +65,32 @@ def guano_expansion(path: Path | str) -> float:
         return 1.0
     # A file that was converted back to real time may keep its tag. No detector would then reach the product.
     return factor if factor > 1 and rate * factor <= MAX_RATE_HZ else 1.0
+
+
+def regions(path: Path | str) -> list[tuple[float, float, str, str]]:
+    """List the onset, offset, name and note of each marked region. One that covers the whole file marks no call."""
+    starts: dict[int, int] = {}
+    about: dict[tuple[bytes, int], bytes] = {}
+    rate = frame_bytes = data_bytes = 0
+    with suppress(OSError, struct.error), open(path, "rb") as file:  # noqa: PTH123
+        for name, size in _chunks(file):
+            if name == b"fmt ":
+                rate, frame_bytes = struct.unpack("<4xI4xH", file.read(14))
+            elif name == b"data":
+                data_bytes = size
+            elif name == b"cue ":
+                starts = dict(struct.iter_unpack("<I16xI", file.read(size)[4:]))
+            elif name == b"LIST" and file.read(4) == b"adtl":
+                inner = io.BytesIO(file.read(size - 4))
+                for kind, length in _chunks_from_here(inner):
+                    content = inner.read(length)
+                    about[kind, int.from_bytes(content[:4], "little")] = content[4:]
+    found = []
+    for cue, start in starts.items():
+        length = int.from_bytes(about.get((b"ltxt", cue), b"")[:4], "little")
+        name, note = (
+            decode_text(about.get((kind, cue), b"").strip(b"\0"), name=str(path)) for kind in (b"labl", b"note")
+        )
+        if rate and 0 < length * frame_bytes < 0.95 * data_bytes:
+            found.append((start / rate, (start + length) / rate, name, note))
+    return sorted(found)

@@ -40,7 +40,8 @@ def supplied_features(call_set: CallSet, settings: Settings) -> pd.DataFrame | N
     if not settings.features_file:
         return None
     analysed = (call_set.rows["problem"] == "").to_numpy()
-    return read_features(Path(settings.features_file), call_set.calls, analysed, encoding=settings.encoding)
+    path = Path(settings.features_file)
+    return read_features(path, call_set.calls, analysed, audio=call_set.audio_folder, encoding=settings.encoding)
 
 
 def array_hash(settings: Settings) -> str:
