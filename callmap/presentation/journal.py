@@ -1,24 +1,28 @@
-"""The report's figures as files for a journal: one each, at an exact width, with type that can be read."""
+"""A study's figures as files for a journal: each at an exact width, with legible type and a caption."""
 
 import io
 import itertools
 import textwrap
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.text import Text
 
 from callmap import files
-from callmap.presentation import palette
+from callmap.presentation import palette, plots
 from callmap.presentation.plots import style
 from callmap.presentation.report import report_figures
 from callmap.study.study import Study
 from helpers.errors import CallmapError, NotDefinedError
 from helpers.log import log
+from helpers.plots import layout
 
 WIDTHS_MM = (60, 600)
 SMALLEST_PT = 5  # the least that journals commonly allow
@@ -33,7 +37,7 @@ FORMATS: dict[str, dict[str, Any]] = {
 
 
 def write_figures(study: Study, out: str | Path, *, format: str = "pdf", width_mm: float = 180) -> list[Path]:
-    """Write each figure of the report as its own file. None is written if one would replace an edited file.
+    """Write each figure as its own file, with a caption. None is written if one would replace an edited file.
 
     Parameters
     ----------
@@ -49,57 +53,67 @@ def write_figures(study: Study, out: str | Path, *, format: str = "pdf", width_m
     list of Path
     """
     folder = Path(out).expanduser()
-    if format not in FORMATS:
-        raise CallmapError(f"Figures cannot be written as {format!r}. Choose from: {', '.join(FORMATS)}.")
-    if not WIDTHS_MM[0] <= width_mm <= WIDTHS_MM[1]:
-        raise CallmapError(f"A figure can be {WIDTHS_MM[0]} to {WIDTHS_MM[1]} mm wide, not {width_mm:g}.")
     if folder.exists() and not folder.is_dir():
         raise CallmapError(f"{folder} is a file. Give a folder for the figures.")
-    for sentence in palette.unused_settings(study):
-        log.warning("%s", sentence)
-
-    figures = {folder / f"{name}.{format}": draw for name, draw in report_figures(study).items()}
-    for path in figures:
-        files.check_replaceable(path)
-    contents, without_font = {}, []
-    with style.drawing(study, width_mm=width_mm), mpl.rc_context(RC):
-        for path, draw in figures.items():
-            try:
-                contents[path], faults, lacks_letters = _render(draw, format)
-            except NotDefinedError as reason:
-                log.info("%s was not drawn. %s", path.name, reason)
-                continue
-            if lacks_letters:
-                without_font.append(path.name)
-            if faults:
-                cure = "Ask for a greater width, or give shorter display_names."
-                log.warning("%s is crowded at %g mm: %s. %s", path.name, width_mm, faults[0], cure)
-    if without_font:
-        cure = "Install a font that has them, such as Noto Sans CJK, or give display_names in other letters."
-        log.warning("Some letters are drawn as boxes in %s. %s", ", ".join(without_font), cure)
+    contents = {folder / name: data for name, data in figure_files(study, format=format, width_mm=width_mm).items()}
     files.write_all_ours(contents)
-    earlier = [
-        path.name for path in sorted(folder.glob(f"*.{format}")) if path not in contents and files.is_unedited(path)
-    ]
-    if earlier:
+    if earlier := [
+        path.name for path in folder.glob(f"*.{format}") if path not in contents and files.is_unedited(path)
+    ]:
         log.warning("These are from an earlier command, and may not show the study as it is: %s.", ", ".join(earlier))
     return list(contents)
 
 
-def _render(draw: Callable[[], style.Figure], format: str) -> tuple[bytes, list[str], bool]:
-    buffer = io.BytesIO()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        figure = draw()
-        fit(figure)
-        faults = faults_of(figure)
-        figure.savefig(buffer, format=format, **FORMATS[format])
-    # Matplotlib warns once for each letter, and of a layout that failed, which `faults_of` has already described.
-    lacks_letters = any("missing from" in str(warning.message) for warning in caught)
-    return buffer.getvalue(), faults, lacks_letters
+def _drawings(study: Study) -> dict[str, Callable[[], layout.Figure]]:
+    return report_figures(study) | {"label-calls": partial(plots.label_examples, study)}
 
 
-@style.styled
+def figure_files(study: Study, *, format: str = "pdf", width_mm: float = 180) -> dict[str, bytes]:
+    """Give the contents of the files that `write_figures` writes, by name."""
+    if format not in FORMATS:
+        raise CallmapError(f"Figures cannot be written as {format!r}. Choose from: {', '.join(FORMATS)}.")
+    if not WIDTHS_MM[0] <= width_mm <= WIDTHS_MM[1]:
+        raise CallmapError(f"A figure can be {WIDTHS_MM[0]} to {WIDTHS_MM[1]} mm wide, not {width_mm:g}.")
+    for sentence in palette.unused_settings(study):
+        log.warning("%s", sentence)
+    contents = {}
+    for name, draw in _drawings(study).items():
+        buffer = io.BytesIO()
+        # Matplotlib warns of each missing letter, and of a layout that failed. `faults_of` says both, once.
+        with style.drawing(study, width_mm=width_mm), mpl.rc_context(RC), warnings.catch_warnings(action="ignore"):
+            try:
+                figure = draw()
+            except NotDefinedError as reason:
+                log.info("%s.%s was not drawn. %s", name, format, reason)
+                continue
+            fit(figure)
+            if faults := faults_of(figure):
+                cure = "Ask for a greater width, or give other display_names."
+                log.warning("%s.%s is hard to read at %g mm: %s. %s", name, format, width_mm, faults[0], cure)
+            figure.savefig(buffer, format=format, **FORMATS[format])
+        contents |= {f"{name}.{format}": buffer.getvalue(), f"{name}.txt": caption(study, figure).encode()}
+    return contents
+
+
+def caption(study: Study, figure: layout.Figure) -> str:
+    """Say what a figure shows, and from how many calls and callers."""
+    rows = np.arange(len(study.calls))
+    if figure.calls is not None or figure.labels is not None:
+        rows = np.unique(rows[np.isin(study.labels, figure.labels) if figure.calls is None else figure.calls])
+    callers, unknown = set(study.callers[rows]) - {""}, (study.callers[rows] == "").sum()
+    some = f"{len(rows):,} of the study's " * (len(rows) < len(study.calls))
+    source = f"{len(callers):,} caller{'s' * (len(callers) != 1)}" if callers else "an unknown number of callers"
+    counts = {
+        "no known caller": unknown * bool(callers),
+        "no label": (study.labels[rows] == "").sum() * (study.labels != "").any(),
+        "a label that a model gave": study.by_model[rows].sum(),
+    }
+    remarks = "".join(f"; {count:,} with {what}" for what, count in counts.items() if count)
+    notes = [" ".join(text.get_text().split()) for text in figure.texts if text.get_gid() == "note"]
+    return " ".join([figure.caption, *notes, f"Drawn from {some}{len(study.calls):,} calls, by {source}{remarks}.\n"])
+
+
+@layout.styled
 def fit(figure: Any) -> None:
     """Wrap the titles and shrink the tick labels that a figure has no room for, then fix its layout."""
     FigureCanvasAgg(figure)
@@ -119,12 +133,8 @@ def _headings(figure: Any) -> list[tuple[Text, float]]:
     found = [(text, figure.bbox.width) for text in figure.texts if not text.get_rotation()]
     for ax in figure.axes:
         middle = ax.bbox.x0 + ax.bbox.width / 2
-        room = 2 * min(middle, figure.bbox.width - middle)
-        for other in figure.axes:
-            is_beside = other is not ax and other.bbox.containsy(ax.bbox.y0 + ax.bbox.height / 2)
-            if is_beside and (other.get_title() or other.get_xlabel()):
-                gap = max(other.bbox.x0 - ax.bbox.x1, ax.bbox.x0 - other.bbox.x1)
-                room = min(room, ax.bbox.width + gap)
+        columns = ax.get_gridspec().ncols if ax.get_gridspec() else 1
+        room = min(2 * min(middle, figure.bbox.width - middle), max(ax.bbox.width, 0.85 * figure.bbox.width / columns))
         found += [(ax.title, room), (ax.xaxis.label, room), (ax.yaxis.label, ax.bbox.height + 0.5 * figure.dpi)]
     return found
 
@@ -174,20 +184,23 @@ def _shrink_ticks(axis: Any) -> bool:
     return size_pt > SMALLEST_PT
 
 
-@style.styled
+@layout.styled
 def faults_of(figure: Any) -> list[str]:
-    """Say what cannot be read in a figure that `fit` has laid out: text that is off the page, tiny, or run together."""
+    """Say what cannot be read in a figure that `fit` has laid out: text that is cut off, tiny or run together."""
     axes = [axis for ax in figure.axes if ax.axison and ax.get_visible() for axis in (ax.xaxis, ax.yaxis)]
     faults = ["the labels along an axis overlap" for axis in axes if _crowding(axis) > 1.1]
     texts = [*figure.texts, *(text for axis in axes for text in [axis.label, *_tick_labels(axis)])]
     legends = [*figure.legends, *(ax.get_legend() for ax in figure.axes if ax.get_legend())]
     texts += [text for ax in figure.axes for text in [ax.title, *ax.texts]]
     texts += [text for legend in legends for text in legend.get_texts()]
-    page = figure.bbox.padded(1.5)
+    page, fonts = figure.bbox.padded(1.5), (findfont(FontProperties([name])) for name in mpl.rcParams["font.family"])
+    letters = {letter for font in fonts for letter in get_font(font).get_charmap()}
     for text in texts:
         if text.get_visible() and text.get_text().strip():
             if page.count_contains(text.get_window_extent().corners()) < 4:
                 faults.append(f"{text.get_text()!r} runs off the page")
+            if not set(map(ord, text.get_text())) <= letters | {10}:
+                faults.append(f"no font has the letters of {text.get_text()!r}; try Noto Sans CJK")
             if float(text.get_fontsize()) < SMALLEST_PT:
                 faults.append(f"{text.get_text()!r} is under {SMALLEST_PT} pt")
     return faults

@@ -19,7 +19,7 @@ def figures(
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="colours or display_names; the study keeps them")
     ] = None,
 ) -> None:
-    """Write each figure of the report as its own file, for a journal."""
+    """Write the study's figures and their captions as files, for a journal."""
     from callmap.presentation.journal import write_figures
     from callmap.presentation.results import write_results
     from callmap.settings import FigureSettings
@@ -30,7 +30,8 @@ def figures(
         raise CallmapError(f"Only colours and display_names can be set here, not {name!r}. Use callmap run for others.")
     opened = Study.open(study).vary(**looks) if looks else Study.open(study)
     written = write_figures(opened, out, format=format, width_mm=width_mm)
-    log.info("Wrote to %s, %g mm wide: %s", out, width_mm, ", ".join(path.name for path in written))
+    names = ", ".join(path.name for path in written if path.suffix != ".txt")
+    log.info("Wrote to %s, %g mm wide, each with its caption in a .txt file: %s", out, width_mm, names)
     if looks:
         try:
             write_results(opened)

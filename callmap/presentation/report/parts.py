@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from callmap.presentation import closeups, listening
 from callmap.presentation.plots import style
@@ -118,20 +117,19 @@ def close_ups(study: Study, calls: Sequence[int], titles: Sequence[str] | None =
         return []
     titles = [call_title(study, call) for call in calls] if titles is None else titles
     spans_s = closeups.common_spans(study.calls["duration_s"].iloc[calls])
-    return [_close_up(study, *one) for one in zip(calls, titles, spans_s, strict=True)]
+    band = closeups.band_for(study, calls)
+    return [_close_up(study, *one, band) for one in zip(calls, titles, spans_s, strict=True)]
 
 
-def _close_up(study: Study, call: int, title: str, span_s: float) -> dict[str, Any]:
+def _close_up(study: Study, call: int, title: str, span_s: float, band: closeups.Band) -> dict[str, Any]:
     margin_s = closeups.margin_for(study.calls["duration_s"].iat[call], span_s)
-    view = closeups.close_up(study, call, margin_s=margin_s, shape=CLOSE_UP_PIXELS)
+    view = closeups.close_up(study, call, band=band, margin_s=margin_s, shape=CLOSE_UP_PIXELS)
     sound, note = listening.call_sound(study, call, max_samples=CLIP_SAMPLES)
     whole_s = view.duration_s + 2 * margin_s
 
     def stretch(start_s: float, stop_s: float) -> str:
         return f"left:{(start_s + margin_s) / whole_s:.1%};width:{(stop_s - start_s) / whole_s:.1%}"
 
-    low, high = view.low_hz / 1000, view.high_hz / 1000
-    ticks = MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(low, high)
     return {
         "title": title,
         "label": study.calls["label"].iat[call],
@@ -139,7 +137,8 @@ def _close_up(study: Study, call: int, title: str, span_s: float) -> dict[str, A
         "image": listening.data_uri(view.image(), "image/jpeg"),
         "image_place": stretch(view.start_s, view.stop_s),
         "call_place": stretch(0, view.duration_s),
-        "ticks": [(f"{(khz - low) / (high - low):.1%}", f"{khz:g}") for khz in ticks if low <= khz <= high],
+        "ticks": [(f"{share:.1%}", text) for share, text in band.ticks()],
+        "unit": band.unit,
         "duration_s": view.duration_s,
         "sound": listening.data_uri(sound),
         "note": note,
