@@ -49,7 +49,7 @@ class FolderTakenError(CallmapError):
 
 
 class SourceMovedError(CallmapError):
-    """A study with decisions has lost its source, and this source may be it. Facts: `folder`, `source`."""
+    """A study with decisions and this name has lost its source, which this may be. Facts: `folder`, `source`."""
 
     cure = (
         'To go on with that study and its decisions, add out="{folder}". '

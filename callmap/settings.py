@@ -5,8 +5,19 @@ from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetPydanticSchema, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
+from callmap.text import nfc
 from helpers.errors import CallmapError
 
 MIN_CALLS = 10
@@ -56,7 +67,8 @@ def _split_pairs(value: Any) -> Any:
     return dict(pairs)
 
 
-ByLabel = Annotated[dict[str, str], BeforeValidator(_split_pairs)]
+Words = Annotated[str, AfterValidator(nfc)]  # to be compared with labels or cells
+ByLabel = Annotated[dict[Words, str], BeforeValidator(_split_pairs)]
 
 
 class Group(BaseModel):
@@ -82,13 +94,13 @@ class LayoutSettings(Group):
     individual_folder: int | None = Field(default=None, ge=1)
     recordings_table: str | None = None
     scope_labels: bool = False
-    keep_rows: str | None = None
+    keep_rows: Words | None = None
 
 
 class ReadingSettings(Group):
     """How calls are read, from a study's own source and from any that is projected onto it."""
 
-    missing: Annotated[tuple[str, ...], BeforeValidator(_split_at_commas)] = ("", "NA", "unknown")
+    missing: Annotated[tuple[Words, ...], BeforeValidator(_split_at_commas)] = ("", "NA", "unknown")
     channel: int | None = Field(default=None, ge=1)
     time_expansion: float = Field(default=1.0, ge=1, le=100)
     long_clips: bool = False
@@ -187,9 +199,15 @@ class Settings(
 
     Examples
     --------
-    >>> Settings.of(preset="paper", n_bands="20").window_s
+    >>> Settings(preset="paper", n_bands="20").window_s
     0.03
     """
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, values: dict[str, Any]) -> dict[str, Any]:
+        implied = {"distance": "features"} if values.get("features_file") else {}
+        return (PAPER if values.get("preset") == "paper" else {}) | implied | values
 
     def values_in(self, *groups: type[Group]) -> dict[str, Any]:
         """Give the values of the settings in some groups, by name."""
@@ -215,15 +233,12 @@ class Settings(
 
     @classmethod
     def of(cls, **values: Any) -> Self:
-        """Check settings given by name, as values or as text, and fill in their preset."""
+        """Check settings given by name, as values or as text, with errors that are meant for users."""
         check_names(values)
-        preset = PAPER if values.get("preset") == "paper" else {}
-        if values.get("features_file") and values.setdefault("distance", "features") != "features":
-            raise CallmapError(
-                f"A features_file has no use under distance={values['distance']}. Set distance=features."
-            )
+        if values.get("features_file") and (distance := values.get("distance", "features")) != "features":
+            raise CallmapError(f"A features_file has no use under distance={distance}. Set distance=features.")
         try:
-            return cls(**preset | values)
+            return cls(**values)
         except ValidationError as error:
             problem = error.errors()[0]
             name = str(problem["loc"][0])

@@ -52,14 +52,20 @@ class Ragged:
         """Split the calls into parts of `size`, which share these `values`."""
         return [type(self)(self.values, self.starts[first : first + size + 1]) for first in range(0, len(self), size)]
 
+    @property
+    def _file(self) -> str:
+        """The file that `values` maps, or "". A mapping outlives its file, which a later run may have deleted."""
+        path = str(getattr(self.values, "filename", ""))
+        return path if Path(path).is_file() else ""
+
     def transformed(self, step: Callable[[np.ndarray], np.ndarray]) -> "Ragged":
         """Put each call through a `step`, giving float32 in memory."""
         # A mapping of its own, so that a large file leaves memory part by part as it is read.
-        calls = self.mapped(str(self.values.filename), self.starts) if isinstance(self.values, np.memmap) else self
+        calls = self.mapped(self._file, self.starts) if self._file else self
         return Ragged.of(step(call).astype(np.float32, copy=False) for call in calls)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Workers map the same file, which spares sending them a copy with every task.
-        if isinstance(self.values, np.memmap):
-            return self.mapped, (str(self.values.filename), self.starts)
-        return type(self), (self.values, self.starts)
+        if self._file:
+            return self.mapped, (self._file, self.starts)
+        return type(self), (np.asarray(self.values[self.starts[0] : self.starts[-1]]), self.starts - self.starts[0])

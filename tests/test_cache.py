@@ -93,7 +93,7 @@ def test_editing_an_analysis_keeps_the_spectrograms_and_maps(clips, monkeypatch)
     Study(clips).save()
     before = kept()
     edited = cache.code_keys() | {"analysis": "edited"}
-    for module in ("cache", "results"):
+    for module in ("cache", "saving"):
         monkeypatch.setattr(f"callmap.study.{module}.code_keys", lambda: edited)
     Study(clips).save()
     redone = steps(set(before) - set(kept()))

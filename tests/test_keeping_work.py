@@ -101,16 +101,16 @@ def test_sources_with_the_same_names_each_get_a_study(clips, tmp_path):
         assert [study.name for study in made] == ["audio", "site1-audio", "3-site1-audio", "4-site1-audio"]
 
 
-@pytest.mark.parametrize("name", ["sweeps.csv", "renamed.csv"])
-def test_moved_data_lead_back_to_their_study(scoped, tmp_path, capsys, name):
+def test_moved_data_lead_back_to_their_study(scoped, tmp_path, capsys):
     moved = Path(shutil.move(scoped.parent, tmp_path / "disk"), "sweeps.csv")
-    moved = moved.rename(moved.with_name(name))
     assert run("studies/sweeps") == 1
     assert "no longer there. Its decisions are safe" in capsys.readouterr().err
     assert run(moved) == run(moved) == 1
     assert f'--out "{(tmp_path / "studies/sweeps").as_posix()}"' in capsys.readouterr().err
     assert run(moved, "--out", "studies/sweeps") == run(moved) == 0
     assert Study(moved).labels[0] == "mine" and saved()["source"] == moved.as_posix()
+    renamed = moved.rename(moved.with_name("renamed.csv"))
+    assert run(renamed, "--out", "studies/sweeps") == 0 and Study(renamed).labels[0] == "mine"
 
 
 def test_an_orphaned_study_is_not_given_to_other_calls(scoped):
@@ -295,12 +295,6 @@ def test_a_settings_file_stays_in_charge_of_its_lines(clips):
     assert run("--settings", "my.toml") == run("studies/sweeps") == 0 and saved()["k"] == 3
     Path("my.toml").write_text('source = "data/sweeps.csv"')
     assert run("--settings", "my.toml") == 0 and saved()["k"] == 5
-
-
-def test_a_new_study_points_to_decisions_nearby(clips, monkeypatch, capsys):
-    Study(clips, out="mine").review(0, "mine")
-    assert run(clips) == 0
-    assert "mine has decisions on these calls" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("arguments", [([0], 3), ([-1], "x"), ([0, 1], ["a", "b"]), (["0.wav"], "x")], ids=str)

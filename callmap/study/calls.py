@@ -20,7 +20,7 @@ from callmap.input.sources import read_source
 from callmap.representation.store import digest
 from callmap.settings import MIN_CALLS, Settings
 from callmap.study.cache import Cache
-from callmap.study.settings_file import Source
+from callmap.study.folder import Source
 from callmap.text import counted, quote_list
 from helpers.errors import CallmapError
 

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,17 +13,31 @@ from filelock import FileLock, Timeout
 from callmap import files
 from callmap.errors import FolderTakenError, SourceMovedError
 from callmap.input import examples
-from callmap.study import settings_file
-from callmap.study.settings_file import Source, as_source, relative_path
-from helpers.errors import CallmapError
+from callmap.text import nfc
 from helpers.log import log
 
 SETTINGS = "settings.toml"
 UNSAVED = ".callmap-unsaved.toml"  # the settings of a study that has been used, as in a lesson, but never saved
-REVIEWS = "reviews.csv"
+REVIEWS = files.REVIEWS
 OWNER = ".callmap-source.json"
 MOVED = ".callmap-moved"  # marks a study whose name may no longer follow from its source's
 COURSE = "study.toml"
+
+Source = str | Path  # an example's name, or an absolute path
+
+
+def as_source(source: str | Path, base: Path = Path()) -> Source:
+    """Tell an example's name from a path, which starts at `base`. A folder with an example's name needs `./`."""
+    if isinstance(source, str) and source in examples.NAMES:
+        return source
+    return (base / Path(source).expanduser()).resolve()
+
+
+def relative_path(path: Path, start: Path) -> str:
+    """Write `path` as seen from the folder `start`, if that can be done."""
+    with suppress(ValueError):  # another drive
+        return "./" + Path(os.path.relpath(path, start)).as_posix()
+    return path.as_posix()
 
 
 def course_file() -> Path:
@@ -51,17 +65,13 @@ def studies_folders() -> list[Path]:
 
 
 def record_of(folder: Path) -> Path | None:
-    """Give the file that holds a study's settings, or None if the folder is no study."""
+    """Give the file that says most about a study, or None if the folder is no study."""
     if (folder / files.PENDING).is_dir() and files.is_writable(folder):
         with turn(folder):
             pass
-    unnoted = (folder / REVIEWS).is_file() and not any((folder / name).is_file() for name in (SETTINGS, UNSAVED))
-    if unnoted and sources_of(folder) and files.is_writable(folder):  # format 1, used in lessons and never saved
-        source = max(sources_of(folder), key=_is_there)
-        with files.atomic(folder / UNSAVED) as scratch:
-            scratch.write_bytes(settings_file.render(folder, source, None, {}, {}))
-    marked = (folder / OWNER).is_file() or (folder / "skipped.csv").is_file() or (folder / REVIEWS).is_file()
-    return next((folder / name for name in (SETTINGS, UNSAVED) if marked and (folder / name).is_file()), None)
+    there = {name for name in (SETTINGS, UNSAVED, OWNER, REVIEWS, "skipped.csv") if (folder / name).is_file()}
+    records = (SETTINGS, UNSAVED, OWNER) if REVIEWS in there else (SETTINGS, UNSAVED)
+    return next((folder / name for name in records if name in there and len(there) > 1), None)
 
 
 @contextmanager
@@ -84,20 +94,16 @@ def sources_of(folder: Path) -> list[Source]:
     """List the names that a study's source goes by: where it was, and where it is if they were moved together."""
     with suppress(OSError, ValueError):
         return [as_source(name, folder) for name in json.loads((folder / OWNER).read_bytes())]
-    with suppress(OSError, CallmapError):
-        saved = settings_file.read(folder / SETTINGS)
-        return [saved.source] if saved.record and saved.source else []
     return []
 
 
-def _is_there(source: Source) -> bool:
+def is_there(source: Source) -> bool:
+    """Tell whether a source still exists, and is more than an emptied folder."""
     return isinstance(source, str) or source.is_file() or any(path.is_file() for path in source.rglob("[!.]*"))
 
 
-def has_lost_its_source(folder: Path) -> bool:
-    """Tell whether a study's source is in none of the places that it knows."""
-    sources = sources_of(folder)
-    return bool(sources) and not any(map(_is_there, sources))
+def _is_among(source: Source, sources: list[Source]) -> bool:
+    return nfc(str(source)) in (nfc(str(other)) for other in sources)  # a Mac takes either spelling of an accent
 
 
 def _names_for(source: Source) -> list[str]:
@@ -110,104 +116,56 @@ def _names_for(source: Source) -> list[str]:
     return [name for name in names + numbered if name not in examples.NAMES]
 
 
-def _studies() -> list[Path]:
-    return [path for place in dict.fromkeys(studies_folders()) for path in sorted(place.glob("*/"))]
-
-
 def default_folder(source: Source) -> Path:
     """Give the source's study if it has one, and otherwise a free `studies/<source name>`."""
-    names = _names_for(source)
-    candidates = [folder for folder in _studies() if folder.name in names or (folder / MOVED).exists()]
-    own = [folder for folder in candidates if source in sources_of(folder)]
-    if own:
-        return max(own, key=lambda folder: (folder / REVIEWS).is_file())
-    return next(folder for name in names if not sources_of(folder := studies_folders()[0] / name))
+    names, places = [nfc(name) for name in _names_for(source)], studies_folders()
+    studies = [path for place in dict.fromkeys(places) for path in sorted(place.glob("*/"))]
+    owners = {study: sources_of(study) for study in studies if nfc(study.name) in names or (study / MOVED).exists()}
+    if own := [study for study in owners if _is_among(source, owners[study])]:
+        return max(own, key=lambda study: (study / REVIEWS).is_file())
+    for study, sources in owners.items():
+        if nfc(study.name) in names and sources and (study / REVIEWS).is_file() and not any(map(is_there, sources)):
+            problem = f"The study {study} holds decisions, and its source, {sources[0]}, is gone. Have the data moved?"
+            raise SourceMovedError(problem, folder=study.as_posix(), source=Path(source).as_posix())
+    return next(folder for name in names if not sources_of(folder := places[0] / name))
 
 
-def _belongs_elsewhere(folder: Path, source: Source, more: str = "") -> FolderTakenError:
-    problem = f"The study {folder} belongs to {sources_of(folder)[0]}, not to {source}. {more}"
-    return FolderTakenError(problem.strip(), folder=folder)
-
-
-def check_owner(folder: Path, source: Source) -> None:
-    """Refuse a folder that is the study of another source, unless that is gone and this may be it."""
+def check_owner(folder: Path, source: Source, stated: Source | None) -> None:
+    """Refuse the study of another source, unless that is gone, or the study's settings have `stated` this one."""
     if folder.is_file():
         raise FolderTakenError(f"{folder} is a file, and a study is a folder.", folder=folder)
-    owners = sources_of(folder)
-    if not owners or source in owners or has_lost_its_source(folder):
-        return
-    retyped = (folder / SETTINGS).is_file() and settings_file.read(folder / SETTINGS).source == source
-    if not retyped:
-        hint = "If these are the same calls, copy its reviews.csv to the new study, and your decisions will follow."
-        raise _belongs_elsewhere(folder, source, hint)
-
-
-def _mentions(path: Path, words: Iterable[str]) -> bool:
-    # Split at any separator, so that it does not matter how a spreadsheet has saved the file.
-    return path.is_file() and not set(words).isdisjoint(re.split(r' ?[,;\t"/\n] ?', path.read_text("utf-8", "ignore")))
-
-
-def _mentions_recordings(path: Path, calls: pd.DataFrame) -> bool:
-    """Look for the calls or, since their times may have been changed, for their files' names."""
-    return _mentions(path, [*calls["samples_hash"], *(name.rpartition("/")[2] for name in calls["filename"])])
-
-
-def copy_decisions(old: Path, new: Path) -> None:
-    """Give a study that is made from another the other's decisions, unless it has some of its own."""
-    if not (old / REVIEWS).is_file() or (new / REVIEWS).exists():
-        return
-    for path in [*old.glob(".callmap-verified.json"), old / REVIEWS]:
-        with files.atomic(new / path.name) as scratch:
-            files.write_durably(scratch, path.read_bytes())
-    log.info("The decisions of %s were copied to %s. From now on each study has its own.", old, new)
+    owners = [*sources_of(folder), *([stated] if stated else [])]
+    if not _is_among(source, owners) and any(map(is_there, owners)):
+        raise FolderTakenError(
+            f"The study {folder} belongs to {owners[0]}, not to {source}. If these are the same calls, copy its "
+            "reviews.csv to the new study, and your decisions will follow.",
+            folder=folder,
+        )
 
 
 def take_ownership(folder: Path, source: Source, calls: pd.DataFrame) -> None:
     """Record whose study a folder is. A study passes to a new source only if they have recordings in common."""
     owners = sources_of(folder)
-    if owners and source not in owners:
-        known = [folder / name for name in ("calls.csv", REVIEWS) if (folder / name).is_file()]
-        if known and not any(_mentions_recordings(path, calls) for path in known):
-            raise _belongs_elsewhere(folder, source, "They have no call in common.")
+    if owners and not _is_among(source, owners):
+        known = [
+            path.read_text("utf-8", "ignore") for path in (folder / "calls.csv", folder / REVIEWS) if path.exists()
+        ]
+        # Split at any separator, so that it does not matter how a spreadsheet has saved the files.
+        cells = set(re.split(r' ?[,;\t"/\n] ?', nfc("\n".join(known))))
+        names = (nfc(name.rpartition("/")[2]) for name in calls["filename"])
+        if known and cells.isdisjoint([*calls["samples_hash"], *names]):
+            problem = f"The study {folder} belongs to {owners[0]}, not to {source}. They have no call in common."
+            raise FolderTakenError(problem, folder=folder)
         log.info("The study %s was made from %s. Its source is now %s.", folder, owners[0], source)
         (folder / MOVED).touch()
-    names = [source] if isinstance(source, str) else [source.as_posix(), relative_path(source, folder)]
-    if (owners != [source] * len(names) or not (folder / OWNER).is_file()) and files.is_writable(folder):
-        with files.atomic(folder / OWNER) as scratch:
-            scratch.write_text(json.dumps(names), encoding="utf-8")
+    if set(owners) != {source} and files.is_writable(folder):
+        spellings = [source] if isinstance(source, str) else [source.as_posix(), relative_path(source, folder)]
+        files.write_whole(folder / OWNER, json.dumps(spellings).encode())
 
 
-def _studies_nearby(source: Source) -> list[Path]:
-    """List the studies in the working folder, and in any `studies` beside or above it or the source."""
-    starts = [Path.cwd()] if isinstance(source, str) else [Path.cwd(), source]
-    places = [Path.cwd(), *(above / "studies" for start in starts for above in [start, *start.parents][:4])]
-    marked = [path.parent for place in places for path in sorted(place.glob(f"*/{OWNER}"))]
-    return list(dict.fromkeys([*_studies(), *marked]))
-
-
-def look_for_earlier_work(folder: Path, source: Source, calls: pd.DataFrame, *, chosen: bool) -> None:
-    """Before a new study starts empty, point to those nearby that may hold work on the same calls.
-
-    If the data have moved away from one, that is an error, unless the user has `chosen` the new `folder`.
-    """
-    for other in _studies_nearby(source):
-        if other == folder:
-            continue
-        gone, reviews = has_lost_its_source(other), other / REVIEWS
-        decided = _mentions_recordings(reviews, calls) if gone else _mentions(reviews, calls["samples_hash"])
-        if decided and gone and not chosen:
-            raise SourceMovedError(
-                f"The study {other} holds decisions on these calls. Its source, {sources_of(other)[0]}, is gone, "
-                "so the data seem to have moved.",
-                folder=other.as_posix(),
-                source=Path(source).as_posix(),
-            )
-        if decided:
-            log.info(
-                "This is a new study, and %s has decisions on these calls. Go on with that one by giving it as the "
-                "source, or copy its reviews.csv to %s.",
-                other,
-                folder,
-            )
-        elif gone and other.name in _names_for(source):
-            log.info("This is a new study. There is an older one, %s, whose source is gone.", other)
+def copy_decisions(old: Path, new: Path) -> None:
+    """Give a study that is made from another the other's decisions, unless it has some of its own."""
+    if (old / REVIEWS).is_file() and not (new / REVIEWS).exists():
+        for path in [*old.glob(".callmap-verified.json"), *old.glob(".callmap-reviews.csv"), old / REVIEWS]:
+            files.write_whole(new / path.name, path.read_bytes())
+        log.info("The decisions of %s were copied to %s. From now on each study has its own.", old, new)

@@ -1,7 +1,9 @@
 """The steps of a study that no decision can change: from a source to calls, a space, maps and clusters."""
 
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import is_dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -21,6 +23,7 @@ from callmap.study import inputs
 from callmap.study.cache import Cache, code_keys
 from callmap.study.calls import CallSet, load_calls
 from callmap.study.recipe import Recipe
+from callmap.study.settings_file import advice_for, in_toml
 from helpers import clustering
 from helpers.embedding import embed
 from helpers.log import log
@@ -29,20 +32,27 @@ from helpers.spaces import Space, VectorSpace
 from helpers.spectrograms import band_centres
 
 
-@dataclass(frozen=True)
-class Part:
-    """The calls of a subset, with their rows of any `features_file`."""
-
-    call_set: CallSet
-    supplied: pd.DataFrame | None
-    relabelled: bool  # its labels are stand-ins, to which no decision applies
+def _copied(value: Any) -> Any:
+    """Copy the tables and arrays in a result. What holds every call's sound or spectrogram is read-only instead."""
+    if isinstance(value, pd.DataFrame | pd.Series):
+        return value.copy(deep=False)  # pandas copies the cells if they are written to
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    if type(value) in (list, tuple):
+        return type(value)(map(_copied, value))
+    if isinstance(value, dict):
+        return {name: _copied(item) for name, item in value.items()}
+    if is_dataclass(value) and not isinstance(value, Ragged | Clips | Space | Recipe):
+        value = copy(value)
+        vars(value).update(_copied(vars(value)))
+    return value
 
 
 class Pipeline:
     """The base of `Study`. Each step is computed when first asked for, and kept in the study's cache."""
 
-    def __init__(self, recipe: Recipe, part: Part | None = None) -> None:
-        self.recipe, self._part = recipe, part
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe, self._part = recipe, recipe.part
         self.source, self.audio_folder, self.folder = recipe.source, recipe.audio, recipe.folder
         self.name = self.folder.name
         self.credit = examples.credit(self.source) if isinstance(self.source, str) else ""
@@ -50,6 +60,13 @@ class Pipeline:
         self._maps: dict[tuple[int, int], np.ndarray] = {}
         self._saved_map_hash: str | None = None  # set while the maps are those of calls.csv, however they were made
         recipe.asked()  # an impossible setting is refused before any work
+
+    if not TYPE_CHECKING:  # which would take any name for an attribute
+
+        def __getattribute__(self, name: str) -> Any:
+            """Hand out copies, so that editing a table or an array never changes the study."""
+            value = super().__getattribute__(name)
+            return value if name.startswith("_") else _copied(value)
 
     def _load(self) -> CallSet:
         try:
@@ -59,17 +76,15 @@ class Pipeline:
             if not names <= {*self.recipe.kept, *self.recipe.pinned}:
                 raise
             log.info("These earlier settings have no effect on the source, and are dropped: %s.", ", ".join(names))
-            self.recipe = self.recipe.without(names)
+            self.recipe = self.recipe.varied(dict.fromkeys(names), is_variant=self.recipe.is_variant)
             return self._load()
 
     @cached_property
     def _measured(self) -> CallSet:
         if self._part:
             return self._part.call_set
-        measured = self._load().require()
-        in_use = folders.record_of(self.folder) or (self.folder / folders.REVIEWS).exists()
-        if not in_use:
-            folders.look_for_earlier_work(self.folder, self.source, measured.calls, chosen=self.recipe.out_given)
+        with advice_for(self.recipe.file):
+            measured = self._load().require()
         folders.take_ownership(self.folder, self.source, measured.calls)
         return measured
 
@@ -80,7 +95,8 @@ class Pipeline:
         key = [measured.sound_key, measured.calls["filename"], asked.model_dump()]
         cache = self._root.of_layer("representation")
         least = 1 if self._part else MIN_CALLS  # a subset may be only a few calls to project
-        return Settings(**cache.json("settings", key, lambda: inputs.resolve(measured, asked, least).model_dump()))
+        with advice_for(self.recipe.file):
+            return Settings(**cache.json("settings", key, lambda: inputs.resolve(measured, asked, least).model_dump()))
 
     @property
     def derived(self) -> list[str]:
@@ -135,17 +151,17 @@ class Pipeline:
     @property
     def notes(self) -> list[str]:
         """Sentences on how the source was read."""
-        return self._measured.notes
+        return list(map(in_toml, self._measured.notes)) if self.recipe.file else self._measured.notes
 
     @property
     def source_labels(self) -> np.ndarray:
         """Each call's label as the source gives it, shape (calls,); "" for none."""
-        return self._call_set.calls["label"].to_numpy(dtype=object, copy=True)
+        return self._call_set.calls["label"].to_numpy(dtype=object)
 
     @property
     def callers(self) -> np.ndarray:
         """Each call's caller, shape (calls,); "" for unknown."""
-        return self._call_set.calls["individual"].to_numpy(dtype=object, copy=True)
+        return self._call_set.calls["individual"].to_numpy(dtype=object)
 
     @property
     def clips(self) -> Clips:

@@ -13,7 +13,7 @@ from callmap.representation.calls import Calls, options_of
 from callmap.representation.distances import represent
 from callmap.settings import READING, LayoutSettings, Settings, check_names
 from callmap.study.calls import CallSet, load_calls
-from callmap.study.settings_file import as_source
+from callmap.study.folder import as_source
 from helpers import embedding, hybrids
 from helpers.errors import CallmapError
 from helpers.ragged import Ragged

@@ -1,23 +1,34 @@
 """What a study is made from: its source, its folder, and the settings that its user gave, now or earlier."""
 
 import io
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from callmap import files
 from callmap.errors import NoStudyError, SourceGoneError
 from callmap.input.feature_tables import as_matrix
 from callmap.representation.store import digest
-from callmap.settings import PAPER, PATH_SETTINGS, READING, Settings, overridden
+from callmap.settings import PATH_SETTINGS, READING, Settings, overridden
 from callmap.study import folder as folders
 from callmap.study import settings_file
-from callmap.study.settings_file import SettingsFile, Source, as_source
+from callmap.study.calls import CallSet
+from callmap.study.folder import Source, as_source
+from callmap.study.settings_file import SettingsFile
 from helpers.errors import CallmapError
 from helpers.log import log
+
+
+@dataclass(frozen=True)
+class Part:
+    """The calls of a subset, with their rows of any `features_file`."""
+
+    call_set: CallSet
+    supplied: pd.DataFrame | None
+    relabelled: bool  # its labels are stand-ins, to which no decision applies
 
 
 @dataclass(frozen=True)
@@ -29,21 +40,22 @@ class Recipe:
     given : the settings that the user chose, by name.
     pinned : values that are not to be worked out again, because the study was opened as saved or is a subset.
     kept : the names in `given` that come from an earlier run.
-    from_file : the names in `given` that come from a settings file, which stays in charge of them.
+    file, from_file : a settings file, and the names in `given` that it stays in charge of.
+    saved : the `[record]` of its settings.toml, if it was opened as saved.
     is_variant : it was made from another study by `vary`, and does not speak for the folder.
-    opened_as : the `settings_hash` that the study had when it was opened, if it was.
     """
 
     source: Source
     audio: Path | None
     folder: Path
     given: dict[str, Any]
-    out_given: bool = True
     pinned: dict[str, Any] = field(default_factory=dict)
     kept: tuple[str, ...] = ()
+    file: Path | None = None
     from_file: tuple[str, ...] = ()
+    saved: dict[str, Any] = field(default_factory=dict)
     is_variant: bool = False
-    opened_as: str = ""
+    part: Part | None = None
 
     def asked(self) -> Settings:
         """Check the settings. Those that are still `None` are to be worked out from the audio."""
@@ -54,61 +66,27 @@ class Recipe:
         unset = [name for name, value in Settings.of(**self.given) if value is None]
         return [name for name in unset if getattr(settings, name) is not None]
 
-    def varied(self, changes: dict[str, Any]) -> Self:
+    def varied(self, changes: dict[str, Any], *, is_variant: bool = True) -> Self:
         """Give this recipe with some settings changed."""
-        changes = with_absolute_paths(changes, self.folder)
+        changes, part = with_absolute_paths(changes, self.folder), self.part
         pinned = {} if "preset" in changes else overridden(self.pinned, changes)
         if "features_file" in changes:
             pinned.pop("scale_features", None)
+            part = part and replace(part, supplied=None)
         pinned = {name: value for name, value in pinned.items() if name not in changes}
-        kept = tuple(name for name in self.kept if name not in changes)
-        return replace(self, given=overridden(self.given, changes), pinned=pinned, kept=kept, is_variant=True)
-
-    def without(self, names: Iterable[str]) -> Self:
-        """Give this recipe with some settings back at their defaults."""
-        return replace(self.varied(dict.fromkeys(names)), is_variant=self.is_variant)
+        given, kept = overridden(self.given, changes), tuple(name for name in self.kept if name not in changes)
+        return replace(self, given=given, pinned=pinned, kept=kept, is_variant=is_variant, part=part)
 
     def toml(self, settings: Settings, record: dict[str, Any]) -> bytes:
         """Write settings.toml, with what it takes to tell later which settings are the user's."""
-        derived = self.derived(settings)
-        record = record | {
-            "saved_preset": settings.preset,
-            "given": sorted(self.given),
-            "from_file": sorted(self.from_file),
-            "derived": derived,
-            "derived_hashes": [_value_hash(getattr(settings, name)) for name in derived],
-        }
-        return settings_file.render(self.folder, self.source, self.audio, settings.model_dump(), record)
+        whose = {"given": sorted(self.given), "from_file": sorted(self.from_file), "derived": self.derived(settings)}
+        return SettingsFile(self.source, self.audio, None, settings.model_dump(), record | whose).render(self.folder)
 
     def note_unsaved(self) -> None:
         """Let the command and the dashboards open a study that has been worked on, but not saved."""
-        known = folders.record_of(self.folder)
-        if (known and (known.name == folders.SETTINGS or self.is_variant)) or not files.is_writable(self.folder):
-            return
-        with files.atomic(self.folder / folders.UNSAVED) as scratch:
-            scratch.write_bytes(self.toml(Settings.of(**self.given), {}))
-
-
-def _value_hash(value: Any) -> str:
-    return digest(value)[:6]
-
-
-def given_in(saved: SettingsFile, path: Path) -> dict[str, Any]:
-    """Pick out the user's own from a saved study's settings, counting any that they have since edited by hand."""
-    derived = saved.record.get("derived", [])
-    if saved.format_version > 1:
-        written = dict(zip(derived, saved.record.get("derived_hashes", []), strict=False))
-        derived = [name for name in derived if written.get(name) == _value_hash(saved.values.get(name))]
-    elif not files.is_unedited(path):  # format 1 does not show which value was edited
-        derived = []
-    # The values are not checked here, so that a mistyped one can still be replaced.
-    preset = saved.record.get("saved_preset", saved.values.get("preset"))
-    defaults = Settings().model_dump(mode="json") | (PAPER if preset == "paper" else {})
-    if saved.values.get("features_file"):
-        defaults["distance"] = "features"
-    chosen = {name for name, value in saved.values.items() if value != defaults.get(name)}
-    chosen |= set(saved.record.get("given", []))
-    return {name: value for name, value in saved.values.items() if name in chosen and name not in derived}
+        noted = (self.folder / folders.SETTINGS).is_file() or (self.is_variant and folders.record_of(self.folder))
+        if not noted and files.is_writable(self.folder):
+            files.write_whole(self.folder / folders.UNSAVED, self.toml(Settings.of(**self.given), {}))
 
 
 def with_absolute_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -119,35 +97,64 @@ def with_absolute_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any
         np.save(content, as_matrix(features, "The array of features"))
         settings["features_file"] = folder / f"features-{digest(np.frombuffer(content.getvalue(), 'u1'))[:8]}.npy"
         files.write_ours(settings["features_file"], content.getvalue())
-    for name in PATH_SETTINGS:
-        if settings.get(name):
-            path = Path(settings[name]).expanduser()
-            settings[name] = str(path.resolve()) if path.is_file() else str(settings[name])
+    for name in filter(settings.get, PATH_SETTINGS):
+        path = Path(settings[name]).expanduser()
+        settings[name] = str(path.resolve()) if path.exists() else str(settings[name])
     return settings
 
 
-def read_saved(folder: Path) -> tuple[SettingsFile, Path]:
-    """Read the settings of the study in `folder`, whose source must still exist, and give their file too."""
-    path = folders.record_of(folder)
-    if not path:
+def as_saved(folder: Path) -> Recipe:
+    """Give the recipe of the study in `folder` as it stands. Its source must still exist."""
+    saved = settings_file.of_study(folder)
+    if not (saved and saved.source):
         raise NoStudyError(f"There is no study in {folder}.", folder=folder.as_posix())
-    saved = settings_file.read(path)
     if isinstance(saved.source, Path) and not saved.source.exists():
         safe = " Its decisions are safe in reviews.csv." if (folder / folders.REVIEWS).is_file() else ""
         problem = f"The study {folder} was made from {saved.source}, which is no longer there.{safe}"
         raise SourceGoneError(problem, folder=folder.as_posix())
-    return saved, path
+    return replace(_carried_over(saved, saved.source, folder), pinned=saved.values, saved=saved.record)
 
 
-def as_saved(folder: Path) -> tuple[Recipe, SettingsFile | None]:
-    """Give the recipe of the study in `folder` as it stands, and its settings.toml if it has been saved."""
-    saved, path = read_saved(folder)
-    source, from_file = saved.source or "synthetic", tuple(saved.record.get("from_file", ()))
-    folders.check_owner(folder, source)
-    audio, given = _still_there(saved.audio), given_in(saved, path)
-    opened_as = saved.record.get("settings_hash", "")
-    recipe = Recipe(source, audio, folder, given, pinned=saved.values, from_file=from_file, opened_as=opened_as)
-    return recipe, saved if path.name == folders.SETTINGS else None
+def _carried_over(saved: SettingsFile, source: Source, folder: Path) -> Recipe:
+    """Give what a study remembers. A missing file is looked for where it would be if it had moved as the source has."""
+
+    def followed(path: Path) -> Path:
+        if path.exists() or not (isinstance(saved.source, Path) and isinstance(source, Path)):
+            return path
+        old, new = (saved.source, source) if source.is_dir() else (saved.source.parent, source.parent)
+        moved = (new / folders.relative_path(path, old)).resolve()
+        return moved if moved.exists() else path
+
+    given, audio = saved.given(), saved.audio and followed(saved.audio)
+    given |= {name: str(followed(Path(given[name]))) for name in PATH_SETTINGS if Path(given.get(name, "")).root}
+    if audio and not audio.is_dir():
+        log.info("The recordings are no longer in %s, so they are looked for beside the source.", audio)
+        audio = None
+    return Recipe(source, audio, folder, given, from_file=tuple(saved.record.get("from_file", ())))
+
+
+def _remembered(source: Source, folder: Path) -> Recipe:
+    """Give what `folder` remembers for a run on `source`, unless it belongs to another."""
+    saved = settings_file.of_study(folder) or SettingsFile()
+    folders.check_owner(folder, source, saved.source)
+    earlier = _carried_over(saved, source, folder)
+    if (folder / folders.SETTINGS).is_file():
+        return earlier
+    # It was never saved, so only what its decisions rest on is kept: which calls and labels there are.
+    return replace(earlier, given={name: value for name, value in earlier.given.items() if name in READING})
+
+
+def _located(source: Source, out: Path | None) -> Recipe:
+    """Find the study of a source, or take the study that was given as the source, with what it remembers."""
+    if isinstance(source, Path) and source.suffix == ".toml":
+        raise CallmapError(f"{source} holds settings, not calls. Give it as the settings file, or give its study.")
+    if not (isinstance(source, Path) and folders.record_of(source)):
+        return _remembered(source, out or folders.default_folder(source))
+    study = as_saved(source)
+    if out and out != source:
+        _remembered(study.source, out)
+        folders.copy_decisions(source, out)
+    return replace(study, folder=out or source)
 
 
 def recall(
@@ -160,69 +167,27 @@ def recall(
     changes: dict[str, Any],
 ) -> Recipe:
     """Join the arguments of `Study` to its settings `file`, and both to what the study's folder remembers."""
-    stated = settings_file.read(Path(file)) if file else SettingsFile(None, None, None, {}, {}, 0)
+    file = Path(file) if file else None
+    stated = settings_file.read(file) if file else SettingsFile()
     origin = as_source(source) if source else stated.source or "synthetic"
-    home = Path(out).expanduser().resolve() if out else stated.out
-    if isinstance(origin, Path) and origin.suffix == ".toml":
-        raise CallmapError(f"{origin} holds settings, not calls. Give it as the settings file, or give its study.")
-    memory = origin if isinstance(origin, Path) and folders.record_of(origin) else None
-    if memory:
-        origin, home = read_saved(memory)[0].source or "synthetic", home or memory
-    folder = home or folders.default_folder(origin)
-    folders.check_owner(folder, origin)
-    if memory:
-        folders.copy_decisions(memory, folder)
-
-    path = folders.record_of(memory or folder)
-    stated_values, earlier = stated.values, Recipe(origin, None, folder, {})
+    earlier = _located(origin, Path(out).expanduser().resolve() if out else stated.out)
+    lines, remembered = stated.values, {} if fresh else earlier.given
     if file and stated.record:  # a saved study spells out every setting, and leaves nothing to remember
-        updating = path is not None and path.samefile(file)
-        if updating or changes.get("preset"):
-            stated_values = given_in(stated, Path(file))
-    elif path:
-        earlier = _remembered(path, origin, whole=bool(memory), for_file=bool(file))
+        updating = file.resolve() == earlier.folder / folders.SETTINGS
+        lines, remembered = stated.given() if updating or changes.get("preset") else lines, {}
+    elif file:  # a line that was taken out of the file no longer counts
+        remembered = {name: value for name, value in remembered.items() if name not in earlier.from_file}
 
-    changes = with_absolute_paths(changes, folder)
-    given = overridden(overridden({} if fresh else earlier.given, stated_values), changes)
-    kept = tuple(name for name in given if name not in stated_values and name not in changes)
+    changes = with_absolute_paths(changes, earlier.folder)
+    given = overridden(overridden(remembered, lines), changes)
+    kept = tuple(name for name in given if name not in lines and name not in changes)
     if kept:
         log.info("Keeping this study's earlier settings: %s.", ", ".join(f"{name}={given[name]}" for name in kept))
-    # Told, and not refused: a study keeps such a setting while its user tries another distance.
-    for sentence in Settings.of(**given).without_effect():
-        log.warning("%s", sentence)
+    with settings_file.advice_for(file):
+        # Told, and not refused: a study keeps such a setting while its user tries another distance.
+        for sentence in Settings.of(**given).without_effect():
+            log.warning("%s", sentence)
     recordings = Path(audio).expanduser().resolve() if audio else stated.audio or earlier.audio
-    from_file = tuple(name for name in stated_values if name in given and name not in changes and not stated.record)
-    from_file += tuple(name for name in kept if name in earlier.from_file)
-    return Recipe(origin, recordings, folder, given, out_given=bool(home), kept=kept, from_file=from_file)
-
-
-def _remembered(path: Path, source: Source, *, whole: bool, for_file: bool) -> Recipe:
-    """Give the settings and the folder of recordings that a study carries over to its next run."""
-    saved = settings_file.read(path)
-    earlier, from_file = given_in(saved, path), tuple(saved.record.get("from_file", ()))
-    if path.name == folders.UNSAVED and not whole:
-        # It was never saved, so only what its decisions rest on is kept: which calls and labels there are.
-        earlier = {name: value for name, value in earlier.items() if name in READING}
-    if for_file:  # a line that was taken out of the file no longer counts
-        earlier = {name: value for name, value in earlier.items() if name not in from_file}
-    for name in set(PATH_SETTINGS) & set(earlier):
-        if Path(earlier[name]).is_absolute():
-            earlier[name] = str(_moved_with_source(Path(earlier[name]), saved.source, source))
-    audio = _moved_with_source(saved.audio, saved.source, source) if saved.audio else None
-    return Recipe(source, _still_there(audio), path.parent, earlier, from_file=from_file)
-
-
-def _moved_with_source(path: Path, old: Source | None, new: Source) -> Path:
-    """Look for a missing file where it would be if it had moved as the source has."""
-    if path.exists() or not (isinstance(old, Path) and isinstance(new, Path)):
-        return path
-    old_home, new_home = (old, new) if new.is_dir() else (old.parent, new.parent)
-    moved = (new_home / settings_file.relative_path(path, old_home)).resolve()
-    return moved if moved.exists() else path
-
-
-def _still_there(audio: Path | None) -> Path | None:
-    if audio and not audio.is_dir():
-        log.info("The recordings are no longer in %s, so they are looked for beside the source.", audio)
-        return None
-    return audio
+    in_a_file = {*(() if stated.record else lines), *(name for name in kept if name in earlier.from_file)}
+    from_file = tuple(in_a_file.intersection(given).difference(changes))
+    return Recipe(earlier.source, recordings, earlier.folder, given, kept=kept, file=file, from_file=from_file)

@@ -1,18 +1,21 @@
 """Reading and writing settings in TOML: a study's settings.toml, the course's study.toml, or a user's own."""
 
-import os
 import re
 import tomllib
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from callmap.input import examples
+from callmap.representation.store import digest
 from callmap.settings import PATH_SETTINGS, Settings
+from callmap.study import folder as folders
+from callmap.study import migration
 from callmap.study.cache import versions
+from callmap.study.folder import Source, as_source
 from callmap.text import read_text
 from helpers.errors import CallmapError
 
@@ -22,33 +25,46 @@ HEADING = """\
 # To repeat it in another folder: callmap run --settings settings.toml --out FOLDER
 """
 
-Source = str | Path  # an example's name, or an absolute path
+_ASSIGNMENT = re.compile(rf"""(?<![\w/])({"|".join(Settings.model_fields)})=(".*?"|'.*?'|\S*[^\s.,;:)])""")
 
 
 @dataclass(frozen=True)
 class SettingsFile:
-    """What a file says, with its paths made absolute. Only a saved study has a `record`."""
+    """What a file says, with its paths made absolute. Only a study's own has a `record`."""
 
-    source: Source | None
-    audio: Path | None
-    out: Path | None
-    values: dict[str, Any]
-    record: dict[str, Any]
-    format_version: int
+    source: Source | None = None
+    audio: Path | None = None
+    out: Path | None = None
+    values: dict[str, Any] = field(default_factory=dict)
+    record: dict[str, Any] = field(default_factory=dict)
 
+    def _hash(self, name: str) -> str:
+        return digest(self.values.get(name))[:6]
 
-def as_source(source: str | Path, base: Path = Path()) -> Source:
-    """Tell an example's name from a path, which starts at `base`. A folder with an example's name needs `./`."""
-    if isinstance(source, str) and source in examples.NAMES:
-        return source
-    return (base / Path(source).expanduser()).resolve()
+    def given(self) -> dict[str, Any]:
+        """Pick out the user's own from a study's settings, counting any that they have since edited by hand."""
+        derived = self.record.get("derived", [])
+        written = zip(derived, self.record.get("derived_hashes", map(self._hash, derived)), strict=False)
+        unedited = {name for name, then in written if then == self._hash(name)}
+        # The values are not checked here, so that a mistyped one can still be replaced.
+        preset = "paper" if self.record.get("saved_preset", self.values.get("preset")) == "paper" else "auto"
+        usual = Settings(preset=preset, features_file=self.values.get("features_file")).model_dump(mode="json")
+        usual |= {"preset": "auto", "features_file": None}
+        chosen = {name for name in self.values if self.values[name] != usual.get(name)}
+        chosen = chosen.union(self.record.get("given", [])) - unedited
+        return {name: value for name, value in self.values.items() if name in chosen}
 
-
-def relative_path(path: Path, start: Path) -> str:
-    """Write `path` as seen from the folder `start`, if that can be done."""
-    with suppress(ValueError):  # another drive
-        return "./" + Path(os.path.relpath(path, start)).as_posix()
-    return path.as_posix()
+    def render(self, folder: Path) -> bytes:
+        """Write out everything needed to repeat the study in `folder`."""
+        values = {"format_version": FORMAT_VERSION, "source": self.source, "audio": self.audio} | self.values
+        values = {name: value for name, value in values.items() if value is not None}
+        hashes = list(map(self._hash, self.record["derived"]))
+        record = self.record | {"saved_preset": values["preset"], "derived_hashes": hashes}
+        for name in ("source", "audio", *PATH_SETTINGS):
+            if (path := Path(str(values.get(name, "")))).is_absolute():
+                record[f"relative_{name}"] = folders.relative_path(path, folder)
+                values[name] = record[f"absolute_{name}"] = path.as_posix()
+        return (HEADING + tomli_w.dumps(values | {"record": record, "versions": versions()})).encode()
 
 
 def _load(path: Path) -> dict[str, Any]:
@@ -63,10 +79,6 @@ def _load(path: Path) -> dict[str, Any]:
         ) from None
 
 
-def _is_version(value: Any) -> bool:
-    return isinstance(value, str) and bool(re.match(r"\d+\.\d", value))
-
-
 def read(path: Path) -> SettingsFile:
     """Read a settings file of any format version so far."""
     values, base = _load(path), path.resolve().parent
@@ -75,8 +87,11 @@ def read(path: Path) -> SettingsFile:
         raise CallmapError(f"{path} has format_version {format_version}, which this callmap cannot read. Update it.")
     record = values.pop("record", {})
     # A line that someone adds at the end of the file falls into its last table.
-    values |= {name: value for name, value in values.pop("versions", {}).items() if not _is_version(value)}
+    last = values.pop("versions", {})
+    values |= {name: value for name, value in last.items() if not re.match(r"'\d+\.\d", repr(value))}
     values |= {name: value for name, value in record.items() if name in Settings.model_fields}
+    if format_version == 1:
+        record = migration.upgraded_record(record, path)
 
     def located(name: str) -> Source:
         """Follow a path, or its relative twin if study and data were moved together and nobody edited the path."""
@@ -87,24 +102,46 @@ def read(path: Path) -> SettingsFile:
 
     places = {name: located(name) for name in ("source", "audio", "out") if name in values}
     for name in PATH_SETTINGS:
-        if name in values and Path(located(name)).is_file():
+        if name in values and Path(located(name)).exists():
             values[name] = str(located(name))
     audio, out = (base / places[name] if name in places else None for name in ("audio", "out"))
     settings = {name: value for name, value in values.items() if name not in places}
-    return SettingsFile(places.get("source"), audio, out, settings, record, format_version)
+    return SettingsFile(places.get("source"), audio, out, settings, record)
 
 
-def render(folder: Path, source: Source, audio: Path | None, settings: dict[str, Any], record: dict[str, Any]) -> bytes:
-    """Write out everything needed to repeat the study in `folder`."""
-    values: dict[str, Any] = {"format_version": FORMAT_VERSION, "source": source, "audio": audio} | settings
-    values, record = {name: value for name, value in values.items() if value is not None}, dict(record)
-    for name in ("source", "audio", *PATH_SETTINGS):
-        if name in values and Path(values[name]).is_absolute():
-            record[f"relative_{name}"] = relative_path(Path(values[name]), folder)
-            values[name] = record[f"absolute_{name}"] = Path(values[name]).as_posix()
-    return (HEADING + tomli_w.dumps(values | {"record": record, "versions": versions()})).encode()
+def of_study(folder: Path) -> SettingsFile | None:
+    """Read what the study in `folder` knows of itself, if there is one."""
+    path = folders.record_of(folder)
+    if path and path.name == folders.OWNER:  # decisions, and no settings
+        return SettingsFile(max(folders.sources_of(folder), key=folders.is_there, default=None))
+    return read(path) if path else None
 
 
-def record_in(content: bytes) -> dict[str, Any]:
-    """Give the `[record]` of what `render` wrote."""
-    return tomllib.loads(content.decode())["record"]
+def in_toml(advice: str) -> str:
+    """Spell the settings in a sentence as a settings file takes them.
+
+    Examples
+    --------
+    >>> in_toml("Set long_clips=True, k=3 or onset_column=none.")
+    'Set long_clips = true, k = 3 or onset_column = "none".'
+    """
+
+    def line(found: re.Match[str]) -> str:
+        name, value = found.groups()
+        if re.fullmatch(r"true|false|[\d.]+", value.lower()):
+            return f"{name} = {value.lower()}"
+        return f"{name} = {value}" if value[0] in "\"'[" else f'{name} = "{value}"'
+
+    return _ASSIGNMENT.sub(line, advice)
+
+
+@contextmanager
+def advice_for(file: Path | None) -> Iterator[None]:
+    """Word the errors of a block for someone whose settings are in `file`, if there is one."""
+    try:
+        yield
+    except CallmapError as error:
+        if file and _ASSIGNMENT.search(str(error)):
+            error.problem, error.facts = in_toml(error.problem), error.facts | {"file": file}
+            error.cure = f"{in_toml(error.cure)} Your settings are in {{file}}.".strip()
+        raise

@@ -13,6 +13,7 @@ from callmap.study import inputs, recipe
 from callmap.study.cache import Cache
 from callmap.study.calls import load_calls
 from callmap.study.reviews import Reviews
+from callmap.study.settings_file import advice_for
 
 Sound = tuple[np.ndarray, float]
 
@@ -63,9 +64,9 @@ def read_calls(
     file = None if source else folders.course_file()
     origin = {"source": source, "audio": audio, "settings_file": file}
     plan = recipe.recall(source, audio=audio, out=None, file=file, fresh=False, changes=settings)
-    with TemporaryDirectory() as scratch:
+    with advice_for(file), TemporaryDirectory() as scratch:
         found = load_calls(plan.source, plan.audio, plan.asked(), lambda: Cache(Path(scratch))).require()
-    chosen = inputs.resolve(found, plan.asked(), MIN_CALLS)
+        chosen = inputs.resolve(found, plan.asked(), MIN_CALLS)
     found = found.covering(chosen.fmax_hz or 0)
     calls, reviews = found.calls, Reviews(plan.folder / folders.REVIEWS, found, chosen)
     clips = found.clips(calls)

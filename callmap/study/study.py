@@ -18,12 +18,13 @@ from callmap.columns import MAP_COLUMNS, RESULTS
 from callmap.representation.store import Store
 from callmap.settings import AnalysisSettings, FigureSettings, MapSettings
 from callmap.study import folder as folders
-from callmap.study import inputs, projection, results
+from callmap.study import inputs, projection, results, saving
 from callmap.study import recipe as recipes
 from callmap.study.calls import NOT_IN_SUBSET
-from callmap.study.pipeline import Part, Pipeline
-from callmap.study.results import Makers
+from callmap.study.pipeline import Pipeline
+from callmap.study.recipe import Part, Recipe
 from callmap.study.reviews import Reviews
+from callmap.study.saving import Makers
 from callmap.text import quote_list
 from helpers import spotter
 from helpers.errors import CallmapError
@@ -58,7 +59,7 @@ class Study(Pipeline):
 
     def __init__(
         self,
-        source: str | Path | None = None,
+        source: str | Path | Recipe | None = None,
         *,
         audio: str | Path | None = None,
         out: str | Path | None = None,
@@ -66,15 +67,10 @@ class Study(Pipeline):
         fresh: bool = False,
         **settings: Any,
     ) -> None:
-        super().__init__(
-            recipes.recall(source, audio=audio, out=out, file=settings_file, fresh=fresh, changes=settings)
-        )
-
-    @classmethod
-    def _of(cls, recipe: recipes.Recipe, part: Part | None = None) -> Self:
-        study = cls.__new__(cls)
-        Pipeline.__init__(study, recipe, part)
-        return study
+        if not isinstance(source, Recipe):
+            source = recipes.recall(source, audio=audio, out=out, file=settings_file, fresh=fresh, changes=settings)
+        super().__init__(source)
+        self._by_revision: dict[str, tuple[int, Any]] = {}
 
     @classmethod
     def open(cls, folder: str | Path) -> Self:
@@ -89,12 +85,12 @@ class Study(Pipeline):
         StaleStudyError
             If its calls or its settings.toml have changed since. `Study(folder).save()` brings it up to date.
         """
-        recipe, saved = recipes.as_saved(Path(folder).expanduser().resolve())
-        study = cls._of(recipe)
-        if saved and results.maps_still_hold(study.folder, saved, study._record()):
-            maps = results.saved_maps(study.folder, study.calls["id"])
-            study._maps = {(dimensions, study.settings.seed): points for dimensions, points in maps.items()}
-            study._saved_map_hash = saved.record.get("map_hash", "") if maps else None
+        study = cls(recipes.as_saved(Path(folder).expanduser().resolve()))
+        if study.recipe.saved:
+            saving.refuse_stale(study.recipe, now := study._record())
+            for dimensions, points in saving.saved_maps(study.recipe, study._call_set.calls, now).items():
+                study._maps[dimensions, study.settings.seed] = points
+                study._saved_map_hash = study.recipe.saved["map_hash"]
         return study
 
     @classmethod
@@ -112,10 +108,7 @@ class Study(Pipeline):
         **settings
             As for `Study`.
         """
-        part = self._part
-        if part and settings.get("features_file") is not None:
-            part = replace(part, supplied=None)
-        other = self._of(self.recipe.varied(settings), part)
+        other = type(self)(self.recipe.varied(settings))
         if set(settings) <= {*AnalysisSettings.model_fields, *FigureSettings.model_fields}:
             other._maps, other._saved_map_hash = dict(self._maps), self._saved_map_hash
         return other
@@ -149,7 +142,7 @@ class Study(Pipeline):
         if supplied is not None:
             supplied = supplied.iloc[rows].reset_index(drop=True)
         part = Part(call_set, supplied, relabelled=labels is not None or self._has_stand_ins)
-        return self._of(replace(self.recipe, pinned=self.settings.model_dump()), part)
+        return type(self)(replace(self.recipe, pinned=self.settings.model_dump(), part=part))
 
     def _rows(self, chosen: Any) -> np.ndarray:
         """Check a number, numbers or (calls,) booleans that choose calls, and give their rows."""
@@ -165,10 +158,6 @@ class Study(Pipeline):
         return f"<Study {self.name!r}: {len(self.calls):,} calls, distance {self.settings.distance!r}>"
 
     # Labels
-
-    @cached_property
-    def _by_revision(self) -> dict[str, tuple[int, Any]]:
-        return {}
 
     def _current(self, name: str, compute: Callable[[], Any]) -> Any:
         """Keep what depends on the labels until the next decision."""
@@ -193,7 +182,7 @@ class Study(Pipeline):
     @property
     def labels(self) -> np.ndarray:
         """Each call's label after review, shape (calls,); "" for none. `calls["labelled_by"]` says who gave it."""
-        return self.reviews.labels.copy()
+        return self.reviews.labels
 
     @property
     def by_model(self) -> np.ndarray:
@@ -321,13 +310,13 @@ class Study(Pipeline):
         return self.calls.assign(**{name: columns[name] for name in RESULTS if name in columns})
 
     def _record(self) -> dict[str, Any]:
-        return results.record(self._call_set, self._calls.supplied, self.settings)
+        return saving.record(self._call_set, self._calls.supplied, self.settings)
 
     def results(self, *, only_map: bool = False) -> Makers:
         """Give, for each result file by name, a function that makes its contents."""
 
         def settings_toml() -> bytes:
-            record = self._record() | results.run_record(self._call_set, self.reviews)
+            record = self._record() | saving.run_record(self._call_set, self.reviews)
             return self.recipe.toml(self.settings, record | {"map_hash": self._map_hash, "only_map": only_map})
 
         makers = {
@@ -351,11 +340,13 @@ class Study(Pipeline):
         """
         if self._part:
             raise CallmapError("A subset is not saved, since it would replace the whole study. Use its .table().")
-        with results.saving(self.folder):
+        if not files.is_writable(self.folder):
+            raise CallmapError(f"The study {self.folder} is read-only, so it cannot be saved. Work on a copy of it.")
+        with folders.turn(self.folder):
             self.reviews.refresh()
             _ = self.groups  # a mistyped group_column is refused before it is remembered
             makers = {**self.results(only_map=only_map), **(also or {})}
-            if results.save(self.folder, makers, opened_as=self.recipe.opened_as):
+            if saving.save(self.recipe, makers):
                 self._root.prune(keep=self._map_cache)
 
     def project(
