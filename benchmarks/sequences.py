@@ -1,7 +1,7 @@
-"""Time of every result of the sequence analysis on 100,000 calls, and how often it finds order where there is none.
+"""Time of every result of the sequence analysis on 100,000 calls, and how often it claims an order or an answer.
 
 Run: python benchmarks/sequences.py [CALLS [TRIALS]]
-Targets: under 30 s, shuffles included; p <= 0.05 in about 5% of the trials, or fewer.
+Targets: under 30 s, shuffles included; p <= 0.05 in about 5% of the trials with no effect, or fewer.
 """
 
 import sys
@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 import soundfile as sf
 
+from callmap.analysis.answers import answers
+from callmap.analysis.bouts import find_bouts
 from callmap.analysis.markov import Chain
 from callmap.study.sequences import sequences
 from helpers import Study
@@ -36,18 +38,50 @@ def write_calls(folder: Path, n_calls: int) -> Path:
     return folder / "calls.csv"
 
 
-def false_alarms(trials: int) -> pd.Series:
-    """Test calls in random order, in bouts that differ in their types."""
-    rng, found = np.random.default_rng(0), []
-    for seed in range(trials):
-        bouts = [rng.choice(list("abcde"), rng.integers(2, 20), p=rng.dirichlet([1] * 5)) for _ in range(30)]
-        events = pd.DataFrame({"label": np.concatenate(bouts), "bout": np.repeat(range(30), list(map(len, bouts)))})
-        order = Chain(events, shuffles=99, seed=seed).order
-        found.append({"order": order.p <= 0.05, "any transition": order.common["p"].min() <= 0.05})
-    return pd.DataFrame(found).mean()
+def has_order(bouts: list[np.ndarray]) -> bool:
+    events = pd.DataFrame({"label": np.concatenate(bouts), "bout": np.repeat(range(len(bouts)), list(map(len, bouts)))})
+    return Chain(events, shuffles=39).order.p <= 0.0501
 
 
-def main(n_calls: int = 100_000, trials: int = 1000) -> None:
+def has_answers(onsets_s: list[np.ndarray]) -> bool:
+    calls = pd.DataFrame([(t, name) for name, own in zip("ab", onsets_s, strict=True) for t in own.ravel()])
+    calls = calls.set_axis(["onset_s", "individual"], axis=1)
+    calls = calls.assign(offset_s=calls["onset_s"] + 0.1, filename="a", channel=1, label="x", call=calls.index)
+    events = find_bouts(calls, calls[:0], n_calls=len(calls), gap_s=1).events
+    return answers(events, within_s=1, shifts=39)["p"].min() <= 0.0501
+
+
+def claims(rng: np.random.Generator) -> dict[str, bool]:
+    """Test one draw of each design. Those that start with "planted" have an effect."""
+    spells_s = np.cumsum(rng.uniform(20, 35, (60, 1)), axis=0)
+    in_spells = [spells_s + rng.uniform(0, 6, (60, 4)) for _ in "ab"]
+    steady_s = rng.uniform(0.6, 1.4, (2, 120)).cumsum(axis=1)
+    moves = rng.choice(3, 300, p=[0.25, 0.5, 0.25])
+    orders = {
+        "bouts that differ": [rng.choice(5, rng.integers(2, 20), p=rng.dirichlet([1] * 5)) for _ in range(30)],
+        "drift in one long bout": [rng.binomial(1, np.linspace(0.1, 0.9, 1000))],
+        "drift in each bout of 40": [rng.binomial(1, np.linspace(0.1, 0.9, 40)) for _ in range(25)],
+        "planted: a weak cycle, 300 calls": [moves.cumsum() % 3],
+    }
+    timings = {
+        "shared spells": in_spells,
+        "shared spells among other calls": [np.append(own, rng.uniform(0, spells_s[-1], 240)) for own in in_spells],
+        "rhythms in shared spells": [spells_s + s * (rng.random((60, 1)) + np.arange(6 // s)) for s in (1.5, 1.2)],
+        "quick rhythms": list(0.7 * steady_s),
+        "quick rhythms in long spells": [(0.7 * own + 60 * (0.7 * own // 25)) for own in steady_s],
+        "planted: half answered, in spells": [
+            in_spells[0],
+            np.hstack([in_spells[0][:, :2] + 0.4, in_spells[1][:, :2]]),
+        ],
+        "planted: each answers the other": [8 * steady_s[0], 8 * steady_s[0] + rng.choice([-0.4, 0.4], 120)],
+        "planted: a duet": [0.7 * steady_s[0], 0.7 * steady_s[0] + 0.2],
+    }
+    return {f"order, {name}": has_order(bouts) for name, bouts in orders.items()} | {
+        f"answers, {name}": has_answers(onsets_s) for name, onsets_s in timings.items()
+    }
+
+
+def main(n_calls: int = 100_000, trials: int = 200) -> None:
     with tempfile.TemporaryDirectory() as folder:
         study = Study(write_calls(Path(folder), n_calls), out=Path(folder, "study"))
         print(study)
@@ -60,7 +94,8 @@ def main(n_calls: int = 100_000, trials: int = 1000) -> None:
             f"{len(result.chains)} chains: {time.perf_counter() - start:.1f} s, {time.process_time() - cpu:.1f} CPU s"
         )
         print(result)
-    print(f"Share of {trials} trials with p <= 0.05:", false_alarms(trials).to_dict())
+    print(f"Percent of {trials} trials with p <= 0.05:")
+    print(100 * pd.DataFrame(claims(np.random.default_rng(seed)) for seed in range(trials)).mean())
 
 
 if __name__ == "__main__":

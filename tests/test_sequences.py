@@ -8,13 +8,16 @@ import pytest
 import soundfile as sf
 from scipy import stats
 
-from callmap.analysis.bouts import answers, choose_gap, find_bouts
+from callmap.analysis.answers import answers
+from callmap.analysis.bouts import choose_gap, find_bouts
 from callmap.analysis.markov import Chain
 from callmap.input.examples import synthetic_chain
 from callmap.presentation import plots
 from callmap.presentation.cli import main
 from callmap.presentation.phrases import listen_in_order
-from callmap.study.sequences import bouts, sequences, span_audio
+from callmap.presentation.plots import diagram
+from callmap.study.sequences import sequences
+from callmap.study.timeline import bouts, span_audio
 from helpers import Study
 from helpers.errors import NotDefinedError
 
@@ -87,12 +90,22 @@ def test_starts_ends_runs_and_phrases_by_hand():
         ({0.1: 400, 4: 550, 3000: 50}, 0.3, 1.4),
         ({0.1: 1000}, 0.3, 1),
         ({0.012: 600, 0.08: 400}, 0.3, 1),
+        ({0.02: 900, 0.13: 100}, 0.3, 1),
+        ({0.02: 700, 0.13: 100, 5: 200}, 0.3, 2),
     ],
-    ids=["bouts", "song with two rhythms", "mostly single calls", "no bouts", "one song"],
+    ids=[
+        "bouts",
+        "song with two rhythms",
+        "mostly single calls",
+        "no bouts",
+        "one song",
+        "phrases",
+        "songs of phrases",
+    ],
 )
 def test_the_gap_lies_between_bouts(hills, low_s, high_s):
     gaps_s = np.repeat(list(hills), list(hills.values())) * np.random.default_rng(0).lognormal(0, 0.3, 1000)
-    assert low_s < choose_gap(gaps_s, 0.08)[0] < high_s
+    assert low_s < choose_gap(gaps_s)[0] < high_s
 
 
 @pytest.mark.parametrize(("period_s", "delay_s"), [(8, 0.3), (0.7, 0.1), (8, None)], ids=["answers", "duet", "none"])
@@ -214,14 +227,74 @@ def test_bengalese_finch_transitions_equal_a_direct_count(real_data, tmp_path, c
     assert found.set_index(["individual", "from_label", "to_label"])["count"].to_dict() == expected
 
 
-def test_callers_that_are_only_active_in_the_same_spells_do_not_answer_each_other():
-    rng, claimed = np.random.default_rng(0), 0
+@pytest.mark.parametrize(("spells", "spell_s", "each"), [(3, 120, 30), (40, 6, 3)])
+def test_callers_that_are_only_active_in_the_same_spells_do_not_answer_each_other(spells, spell_s, each):
+    rng, claimed, count = np.random.default_rng(0), 0, 2 * spells * each
     for _ in range(10):
-        onsets = rng.choice([0, 700, 1700], 180) + rng.uniform(0, 120, 180)
-        calls = pd.DataFrame({"onset_s": onsets, "offset_s": onsets + 0.1, "individual": ["ann", "bob"] * 90})
+        onsets = np.repeat(spell_s * rng.uniform(3, 6, spells).cumsum(), 2 * each) + rng.uniform(0, spell_s, count)
+        calls = pd.DataFrame({"onset_s": onsets, "offset_s": onsets + 0.1, "individual": ["ann", "bob"] * (count // 2)})
         calls = calls.assign(filename="a", channel=1, label="x", call=calls.index)
-        claimed += answers(find_bouts(calls, calls[:0], n_calls=180).events, within_s=1, shifts=39)["p"].min() <= 0.05
+        claimed += answers(find_bouts(calls, calls[:0], n_calls=count).events, within_s=1, shifts=39)["p"].min() <= 0.05
     assert claimed <= 2
+
+
+def test_a_drift_in_the_types_shares_is_no_order():
+    rng = np.random.default_rng(0)
+    texts = ["".join(np.where(rng.random(400) < np.linspace(0.1, 0.9, 400), "a", "b")) for _ in range(20)]
+    assert sum(chain_of(text, shuffles=39).order.best > 0 for text in texts) <= 3
+
+
+def test_a_loose_order_among_many_types_is_not_smoothed_away():
+    rng = np.random.default_rng(0)
+    codes = np.where(rng.random(300) < 0.25, 1, rng.integers(20, size=300)).cumsum() % 20
+    order = chain_of(*np.reshape([chr(97 + code) for code in codes], (20, 15)), shuffles=99).order
+    assert order.best == 1 and order.prediction["bits"][1] < order.prediction["bits"][0]
+
+
+def test_every_result_of_a_tiny_chain_is_given_or_explained():
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        texts = ["ab" + "".join(rng.choice(list("abc?"), rng.integers(8))) for _ in range(rng.integers(1, 4))]
+        chain = chain_of(*texts, shuffles=19)
+        assert chain.counts.sum(axis=None) == chain.gaps["count"].sum() == chain.n_pairs
+        assert chain.runs["count"].sum() <= len(chain.events)
+        for phrase, count, _ in chain.phrases().to_numpy():
+            assert count == sum(text.startswith("".join(phrase), n) for text in texts for n in range(len(text)))
+
+
+def test_labels_spelt_like_a_bouts_ends_stay_apart_from_them(tmp_path):
+    study = study_of(tmp_path, [(0.2 * n, 0.2 * n + 0.1, ["(start)", "(end)"][n % 2], "ann", 1) for n in range(8)])
+    result = sequences(study)
+    assert result.chain("ann").steps.to_dict("split") == {
+        "index": ["((start))", "(end)", "(start)"],
+        "columns": ["(end)", "(start)", "((end))"],
+        "data": [[0, 1, 0], [0, 0.75, 0.25], [1, 0, 0]],
+    }
+    assert len(plots.transition_diagram(study, result, "ann").axes[0].images) == 2
+
+
+def test_the_diagram_keeps_each_types_likeliest_step_and_names_those_it_drops():
+    chain = chain_of(*["abcd"] * 30, "acbd", "axd")
+    arrows = diagram._arrows(chain)
+    assert ("x", "d") in arrows and ("a", "c") not in arrows
+    assert "a → c (3.1%)" in diagram._left_out(chain, arrows)
+
+
+def test_clips_with_a_recording_and_a_start_time_are_sequences(clips, tmp_path):
+    table = pd.read_csv(clips).assign(individual="ann", recording=np.repeat(["tape1", "tape2"], 18))
+    table["start_s"] = np.tile(100 + 0.3 * np.arange(18) + 9 * (np.arange(18) // 9), 2)
+    table.loc[4, "start_s"] = np.nan
+    table.sample(frac=1, random_state=0).sort_values("recording", kind="stable").to_csv(clips, index=False)
+    study = Study(clips, out=tmp_path / "study")
+    result = sequences(study, shuffles=19)
+    assert result.chain().counts.stack()[lambda count: count > 0].index.tolist() == [
+        ("down", "flat"),
+        ("flat", "up"),
+        ("up", "down"),
+    ]
+    assert result.bouts.table()["onset_s"].round(1).tolist() == [100, 111.7] * 2
+    samples, rate = span_audio(study, result.bouts.rows(study.calls["filename"].tolist().index("audio/20.wav")))
+    assert len(samples) / rate == pytest.approx(2.52, abs=0.02) and not samples[round(0.2 * rate)]
 
 
 def test_a_call_that_callmap_took_from_another_channel_stays_in_its_callers_chain(tmp_path):

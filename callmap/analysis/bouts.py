@@ -1,4 +1,4 @@
-"""From timed calls to bouts, and to who answers whom. docs/sequences.md states the rules."""
+"""From timed calls to bouts. docs/sequences.md states the rules."""
 
 from dataclasses import dataclass
 
@@ -6,13 +6,9 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from helpers.errors import NotDefinedError
-from helpers.shuffling import combine, excess_p
-
 TRACK = ["filename", "channel", "individual"]
 BIN_DECADES, SMOOTHING_DECADES = 0.02, 0.15
-MAX_CALLERS = 150
-STRETCH = 20  # times the longest wait for an answer
+PAUSE_S = 0.5  # shorter silences are the rhythm of a song: those between a canary's phrases last about 0.1 s
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,40 +81,37 @@ def _breaks(skipped: pd.DataFrame, calls: pd.DataFrame) -> pd.DataFrame:
     return rows[~repeats].assign(call=-1, label="")
 
 
-def choose_gap(gaps_s: np.ndarray, call_s: float) -> tuple[float, str]:
+def choose_gap(gaps_s: np.ndarray) -> tuple[float, str]:
     """Choose the silence that ends a bout, at the dip between short and long gaps on a log scale.
 
     Parameters
     ----------
     gaps_s : (gaps,) array
-    call_s : float
-        A typical call's duration. Gaps of about that length are the rhythm of a song, and not its pauses.
 
     Returns
     -------
     gap_s : float
     rule : str
-        "dip", or "fence" if there is none: then only gaps far beyond the usual ones end a bout.
+        "dip", before the first hill of gaps that are pauses; or "fence" if there is none: then only gaps far beyond
+        the usual ones end a bout.
 
     Examples
     --------
-    >>> choose_gap(np.array([0.1] * 20 + [2.5] * 20), 0.1)
+    >>> choose_gap(np.array([0.1] * 20 + [2.5] * 20))
     (0.49, 'dip')
     """
-    logs = np.log10(np.maximum(gaps_s, call_s / 20))
+    logs = np.log10(np.maximum(gaps_s, 0.001))
     edges = np.arange(logs.min() - 0.5, logs.max() + 0.5, BIN_DECADES)
     counts = np.histogram(logs, edges)[0].astype(float)
     density = scipy.ndimage.gaussian_filter1d(counts, SMOOTHING_DECADES / BIN_DECADES, truncate=8)
     places, _ = scipy.signal.find_peaks(-np.log(density + 1e-12), prominence=np.log(1.5))
-    dips = [
-        dip
-        for dip in edges[places] + BIN_DECADES / 2
-        if (logs < dip).mean() > 0.15 and 10 ** np.median(logs[logs > dip]) > min(3 * call_s, 0.5)
-    ]
+    dips = edges[places] + BIN_DECADES / 2
+    hills = pd.Series(logs).groupby(np.searchsorted(dips, logs)).median().reindex(range(1, len(dips) + 1))
+    dips = dips[(hills > np.log10(PAUSE_S)) & (dips > np.quantile(logs, 0.15, method="lower"))]
     lower, upper, longest = np.quantile(logs, [0.25, 0.75, 0.95])
     fence = min(upper + max(3 * (upper - lower), 0.5), longest + np.log10(6))  # two rhythms make the quartiles wide
-    chosen = dips[0] if dips else fence
-    return float(f"{10**chosen:.2g}"), "dip" if dips else "fence"
+    gap_s, rule = (10 ** dips[0], "dip") if len(dips) else (max(10**fence, PAUSE_S), "fence")
+    return float(f"{gap_s:.2g}"), rule
 
 
 def find_bouts(calls: pd.DataFrame, skipped: pd.DataFrame, *, n_calls: int, gap_s: float | None = None) -> Bouts:
@@ -145,66 +138,8 @@ def find_bouts(calls: pd.DataFrame, skipped: pd.DataFrame, *, n_calls: int, gap_
     events["gap_s"] = (events["onset_s"] - np.maximum(reach, events["offset_s"]).groupby(track).shift()).round(9)
     rule = "given"
     if gap_s is None:
-        call_s = (merged["offset_s"] - merged["onset_s"]).median()
-        gap_s, rule = choose_gap(events["gap_s"].dropna().to_numpy(), call_s)
+        gap_s, rule = choose_gap(events["gap_s"].dropna().to_numpy())
     events["bout"] = (~(events["gap_s"] <= gap_s)).cumsum() - 1
     bout_of = events[events["call"] >= 0].set_index("call")["bout"]
     numbers[stands_for.index] = bout_of[stands_for]
     return Bouts(events, numbers, gap_s, rule)
-
-
-def answers(events: pd.DataFrame, *, within_s: float, shifts: int = 199, seed: int = 0) -> pd.DataFrame:
-    """Count how often the next call in a recording is another caller's, and comes soon.
-
-    Parameters
-    ----------
-    events : DataFrame
-        As in `Bouts`.
-    within_s : float
-        The longest silence before an answer.
-    shifts : int
-        Chance comes from sliding each caller's calls round each short stretch of the recording. That keeps their
-        rhythm, and their spells of calling, which would otherwise pass for answers.
-
-    Returns
-    -------
-    DataFrame
-        For each `caller` and `answerer`, and whether the answerer `was_silent` for `within_s` or already calling:
-        `count`, the count `expected` by chance, `p` (allowing for all the rows), and the median silence, `delay_s`,
-        which is below 0 for an overlap.
-    """
-    events = events[(events["individual"] != "") & (events["call"] >= 0)]
-    events = events[events.groupby("filename")["individual"].transform("nunique") > 1]
-    caller, names = pd.factorize(events["individual"], sort=True)
-    if not 2 <= len(names) <= MAX_CALLERS:
-        raise NotDefinedError(f"Answers need recordings that hold several known callers, up to {MAX_CALLERS} in all.")
-    recordings = events.groupby("filename")
-    recording = recordings.ngroup().to_numpy()
-    first_s = recordings["onset_s"].transform("min")
-    onset_s, duration_s = (events["onset_s"] - first_s).to_numpy(), (events["offset_s"] - events["onset_s"]).to_numpy()
-    span_s = (recordings["offset_s"].transform("max") - first_s).to_numpy()
-
-    # Bouts that overlap by chance alternate many times, which would drown the single answer that starts a bout.
-    was_silent = ~(events["gap_s"] <= within_s).to_numpy()
-    kinds = pd.MultiIndex.from_product([names, names, [False, True]], names=["caller", "answerer", "was_silent"])
-
-    def replies(onsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        order = np.argsort(recording + onsets / span_s / 2)
-        call, reply = order[:-1], order[1:]
-        delays = onsets[reply] - onsets[call] - duration_s[call]
-        is_later = (recording[call] == recording[reply]) & (onsets[reply] > onsets[call])
-        counts = is_later & (caller[call] != caller[reply]) & (delays <= within_s)
-        kind = np.ravel_multi_index((caller[call], caller[reply], was_silent[reply]), kinds.levshape)
-        return kind[counts], delays[counts]
-
-    rng = np.random.default_rng(seed)
-    pairs, delays = replies(onset_s)
-    stretch_s = span_s / np.ceil(span_s / (STRETCH * within_s))
-    stretch = onset_s // stretch_s
-    piece = combine(recording, caller, stretch)
-    turned = ((onset_s / stretch_s + rng.random(piece.max() + 1)[piece]) % 1 for _ in range(shifts))
-    slid = (replies((stretch + share) * stretch_s)[0] for share in turned)
-    counts = np.array([np.bincount(found, minlength=len(kinds)) for found in (pairs, *slid)])
-    table = pd.DataFrame({"count": counts[0], "expected": counts[1:].mean(axis=0), "p": excess_p(counts)})
-    table["delay_s"] = pd.Series(delays).groupby(pairs).median()
-    return table.set_axis(kinds)[counts[0] > 0].reset_index()

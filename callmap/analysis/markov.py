@@ -9,15 +9,16 @@ import pandas as pd
 
 from helpers.errors import NotDefinedError
 from helpers.labels import encode
-from helpers.shuffling import excess_p, largest_p
+from helpers.shuffling import combine, excess_p, largest_p
 
-START, END = "(start)", "(end)"
 FEWEST_PAIRS = 20
 MAX_TYPES = 150
 MAX_ORDER = 3
 FOLDS = 10
 LEAST_GAIN_BITS = 0.01  # that earns a model one more order
 LONGEST_PHRASE = 12
+SHUFFLED_TOGETHER = 6  # successive calls; shuffling a whole long bout would take a slow drift for an order
+SMOOTHING = 4.0 ** np.arange(-2, 5)  # the weights, in observations, with which a model may lean on the order below
 
 
 def _entropy(values: np.ndarray) -> float:
@@ -30,6 +31,11 @@ def _count_among(values: np.ndarray, among: np.ndarray) -> np.ndarray:
     return np.bincount(values[among], minlength=values.max() + 1)[values]
 
 
+def _bracketed(word: str, taken: list[str]) -> str:
+    """Put a word in as many brackets as set it apart from every label."""
+    return _bracketed(f"({word})", taken) if f"({word})" in taken else f"({word})"
+
+
 @dataclass(frozen=True, repr=False)
 class Order:
     """How well earlier calls foretell the next.
@@ -37,9 +43,9 @@ class Order:
     Attributes
     ----------
     p : float
-        How often shuffles within bouts lower the entropy as far, given one earlier call or two.
+        How often shuffles among nearby calls of a bout lower the entropy as far, given one earlier call or two.
     best : int
-        The lowest order of Markov model that predicts left-out bouts about as well as any.
+        The lowest order of Markov model, from 1, that predicts left-out bouts about as well as any; 0 if `p` > 0.05.
     entropy : DataFrame
         By the number of earlier calls that are known, 0 to 2: `bits`, the `shuffled` mean, the `low` and `high` of
         95% of the shuffles, and `p`.
@@ -58,7 +64,7 @@ class Order:
     shuffles: int
 
     def __repr__(self) -> str:
-        return f"<Order: p = {self.p:.2g} against shuffles; order {self.best} predicts best>"
+        return f"<Order: p = {self.p:.2g} against shuffles; Markov order {self.best}>"
 
 
 class Chain:
@@ -80,6 +86,7 @@ class Chain:
     def __init__(self, events: pd.DataFrame, *, shuffles: int = 999, seed: int = 0) -> None:
         self.events, self.shuffles, self.seed = events.reset_index(drop=True), shuffles, seed
         self.names, self._codes = encode(events["label"])
+        self.start, self.end = _bracketed("start", self.names), _bracketed("end", self.names)
         self._bouts = pd.factorize(events["bout"])[0]
         self._starts = np.diff(self._bouts, prepend=-1) != 0
         self._ends = np.roll(self._starts, -1)
@@ -120,8 +127,8 @@ class Chain:
     def steps(self) -> pd.DataFrame:
         """`probabilities` with a first row "(start)" and a last column "(end)", which takes its share of each row."""
         ending = self.types["last"] / self.types["calls"]
-        steps = self.probabilities.fillna(0).mul(1 - ending, axis=0).assign(**{END: ending})
-        starting = (self.types["first"] / self.types["first"].sum()).to_frame(START).T
+        steps = self.probabilities.fillna(0).mul(1 - ending, axis=0).assign(**{self.end: ending})
+        starting = (self.types["first"] / self.types["first"].sum()).to_frame(self.start).T
         return pd.concat([starting, steps]).fillna(0)
 
     @property
@@ -162,7 +169,7 @@ class Chain:
         for earlier in range(2, LONGEST_PHRASE):
             extended = np.maximum(counts[earlier + 1], np.roll(counts[earlier + 1], -1))
             table = pd.DataFrame({"count": counts[earlier], "extended": extended, "earlier": earlier})
-            table = table[changes > np.roll(changes, earlier)].assign(number=pd.Series(numbers[earlier]))
+            table = table.assign(number=numbers[earlier])[changes > np.roll(changes, earlier)]
             table = table.groupby("number", as_index=False).max()
             found.append(table[(table["count"] > 1) & (table["extended"] < 0.75 * table["count"])])
         rows: list[tuple[Any, ...]] = []
@@ -190,13 +197,14 @@ class Chain:
         return _entropy(phrases) - _entropy(phrases // len(self.names)) if len(phrases) else np.nan
 
     def _predict(self) -> pd.DataFrame:
-        """Score Markov models on left-out bouts. Each leans on the order below, by the weight of one observation."""
+        """Score Markov models on left-out bouts. Each leans on the order below as far as predicts best."""
         places, size = np.flatnonzero(self._codes >= 0), len(self.names)
         codes, known, units = self._codes[places], self._known[places], self._bouts[places]
         if len(set(units)) < FOLDS:  # too few bouts: leave out stretches instead
             units = np.arange(len(places)) * FOLDS // len(places)
         units = pd.factorize(units)[0]
         folds = np.random.default_rng(self.seed).permutation(units.max() + 1)[units] % FOLDS
+        left_out = folds, np.arange(len(codes))
         before_chain = np.where(self._starts[places - known], size, size + 1)  # the bout's start, or a break
         context, chances, bits = np.zeros_like(codes), np.full((FOLDS, len(codes)), 1 / size), []
         for order in range(MAX_ORDER + 1):
@@ -204,10 +212,10 @@ class Chain:
                 earliest = np.where(known >= order, np.roll(codes, order), before_chain)
                 context = pd.factorize(context * (size + 2) + earliest)[0]
             outcome = pd.factorize(context * size + codes)[0]
-            for fold, lower in enumerate(chances):
-                taught = folds != fold
-                chances[fold] = (_count_among(outcome, taught) + lower) / (_count_among(context, taught) + 1)
-            bits.append(-np.log2(chances[folds, np.arange(len(codes))]))
+            hits, tries = (np.array([_count_among(of, folds != n) for n in range(FOLDS)]) for of in (outcome, context))
+            models = ((hits + weight * chances) / (tries + weight) for weight in SMOOTHING)
+            chances = max(models, key=lambda model: np.log2(model[left_out]).sum())
+            bits.append(-np.log2(chances[left_out]))
         means = np.mean(bits, axis=1)
         gaps = [each - bits[means.argmin()] for each in bits]
         errors = [np.linalg.norm(np.bincount(units, gap - gap.mean())) / len(gap) for gap in gaps]
@@ -215,7 +223,7 @@ class Chain:
 
     @cached_property
     def order(self) -> Order:
-        """Test the order against shuffles within bouts, and choose a Markov model."""
+        """Test the order against shuffles among nearby calls of each bout, and choose a Markov model."""
         size = len(self.names)
         if self.n_pairs < FEWEST_PAIRS or not 2 <= size <= MAX_TYPES:
             raise NotDefinedError(
@@ -224,12 +232,15 @@ class Chain:
             )
         rng, codes = np.random.default_rng(self.seed), self._codes.copy()
         places = np.flatnonzero(codes >= 0)  # breaks stay where they are
+        bouts = pd.Series(places).groupby(self._bouts[places])
+        sizes = bouts.transform("size")
+        stretches = combine(self._bouts[places], bouts.cumcount() * np.ceil(sizes / SHUFFLED_TOGETHER) // sizes)
         counts, bits = np.empty((1 + self.shuffles, size**2), np.int32), np.empty((1 + self.shuffles, 3))
         bits[:, 0] = _entropy(codes[places])
         for turn in range(len(bits)):
             counts[turn] = np.bincount(self._phrase_codes(codes, 1), minlength=size**2)
             bits[turn, 1:] = self._entropy_given(codes, 1), self._entropy_given(codes, 2)
-            codes[places] = codes[places[np.argsort(self._bouts[places] + rng.random(len(places)))]]
+            codes[places] = codes[places[np.argsort(stretches + rng.random(len(places)))]]
 
         drops = np.nan_to_num((bits.mean(axis=0) - bits) / (bits.std(axis=0) + 1e-9))[:, 1:].round(4)
         low, high = np.quantile(bits[1:], [0.025, 0.975], axis=0)
@@ -238,6 +249,7 @@ class Chain:
         common = self.counts.stack().to_frame("count").assign(expected=counts[1:].mean(axis=0), p=excess_p(counts))
         common = common[common["count"] > 0].sort_values(["p", "count"], ascending=[True, False]).reset_index()
         prediction = self._predict()
-        is_as_good = prediction["bits"] - prediction["bits"].min() <= np.maximum(prediction["error"], LEAST_GAIN_BITS)
-        p = float(largest_p(drops).min())
-        return Order(p, int(is_as_good.idxmax()), entropy.rename_axis("earlier"), prediction, common, self.shuffles)
+        surprise, p = prediction["bits"][1:], float(largest_p(drops).min())
+        is_as_good = surprise - surprise.min() <= np.maximum(prediction["error"][1:], LEAST_GAIN_BITS)
+        best = int(is_as_good.idxmax()) if p <= 0.05 else 0
+        return Order(p, best, entropy.rename_axis("earlier"), prediction, common, self.shuffles)

@@ -7,8 +7,9 @@ import numpy as np
 
 from callmap.presentation.listening import listen
 from callmap.presentation.palette import display_name, given_by_model
-from callmap.study.sequences import Sequences, span_audio
+from callmap.study.sequences import Sequences
 from callmap.study.study import Study
+from callmap.study.timeline import span_audio
 
 if TYPE_CHECKING:
     from IPython.display import HTML

@@ -117,7 +117,7 @@ def units_of(study: Study, control: str | None = None, *, without: str = "") -> 
         Those that the calls have of the control, callers, days, recordings, bouts and copies, the largest first.
         "" is unknown.
     """
-    from callmap.study.sequences import bouts
+    from callmap.study.timeline import bouts
 
     calls, control = study.calls, control or study.settings.group_column
     if control and control not in calls:

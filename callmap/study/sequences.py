@@ -1,25 +1,22 @@
 """What follows what in a study's recordings. docs/sequences.md states the rules."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from callmap.analysis.bouts import TRACK, Bouts, answers, find_bouts
-from callmap.analysis.markov import MAX_ORDER, Chain
-from callmap.input.audio import read_span
+from callmap.analysis.answers import answers
+from callmap.analysis.bouts import Bouts
+from callmap.analysis.markov import MAX_ORDER, SHUFFLED_TOGETHER, Chain
 from callmap.study.check import private_labels
 from callmap.study.study import Study
+from callmap.study.timeline import bouts
 from callmap.text import counted, quote_list
 from helpers.errors import CallmapError, NotDefinedError
 
 POOLED = "(all)"
-TIMES = ["onset_s", "offset_s"]
 SHUFFLED_CALLS = 20_000_000  # in all: larger studies get fewer shuffles
-MAX_SPAN_SAMPLES = 6_000_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,7 +77,7 @@ class Sequences:
 
     @cached_property
     def answers(self) -> pd.DataFrame:
-        """Who answers whom, how much more often than by chance, and how soon; see `analysis.bouts.answers`."""
+        """Who answers whom, how much more often than by chance, and how soon; see `analysis.answers`."""
         return answers(self.bouts.events, within_s=self.answer_s, seed=self.seed)
 
     def describe_bouts(self) -> str:
@@ -104,14 +101,14 @@ class Sequences:
             order = chain.order
         except NotDefinedError as error:
             return f"{start} {error}"
-        test = f"p = {order.p:.2g}, {order.shuffles} shuffles within bouts"
+        test = f"p = {order.p:.2g}, {order.shuffles} shuffles among up to {SHUFFLED_TOGETHER} successive calls"
         if order.p > 0.05:
             return f"{start} Their order cannot be told from chance ({test})."
         bits, shuffled = order.entropy["bits"], order.entropy["shuffled"]
         limit = "the highest that was tried" if order.best == MAX_ORDER else f"of those up to {MAX_ORDER}"
         return (
-            f"{start} Their order is more than chance ({test}). Knowing the last call takes the entropy from "
-            f"{bits[0]:.2f} to {bits[1]:.2f} bits ({shuffled[1]:.2f} in shuffles). "
+            f"{start} Their order is more than chance ({test}). Knowing the last call takes the entropy, or the uncertainty "
+            f"of the next call, from {bits[0]:.2f} to {bits[1]:.2f} bits ({shuffled[1]:.2f} in shuffles). "
             f"Left-out bouts are predicted best by a Markov model of order {order.best}, {limit}."
         )
 
@@ -121,51 +118,11 @@ def title_of(caller: str) -> str:
     return {POOLED: "All callers", "": "Unknown callers"}.get(caller, caller)
 
 
-def _on_one_channel(rows: pd.DataFrame) -> pd.DataFrame:
-    """Keep a known caller's calls in one chain where callmap, and not the source, chose a channel for each."""
-    chosen = rows[(rows["other_hashes"] != "") & (rows["individual"] != "")]
-    rows = rows.copy()
-    rows.loc[chosen.index, "channel"] = chosen.groupby(["filename", "individual"])["channel"].transform("min")
-    return rows
-
-
-def _skipped(rows: pd.DataFrame) -> pd.DataFrame:
-    """List the source's other rows. One without a time is put just after the row above it."""
-    after = rows.groupby("filename")["offset_s"].ffill().groupby(rows["filename"]).shift()
-    onset_s = rows["onset_s"].fillna(rows["offset_s"]).fillna(after - 1e-6)
-    rows = rows.assign(onset_s=onset_s, offset_s=np.fmax(rows["offset_s"], onset_s))
-    return rows.loc[rows["problem"] != "", [*TRACK, *TIMES]].dropna()
-
-
-def bouts(study: Study, *, labels: Any = None) -> Bouts:
-    """Split a study's calls into bouts, at its `bout_gap_s` or else at a gap derived from the gaps themselves.
-
-    Parameters
-    ----------
-    study : Study
-    labels : (calls,) text, optional
-        By default the current labels. They do not change the bouts.
-
-    Returns
-    -------
-    Bouts
-        It is empty if no recording has two calls of one caller.
-    """
-    calls = study.calls[[*TRACK, *TIMES]].assign(
-        call=study.calls.index, label=study.labels if labels is None else labels
-    )
-    rows = _on_one_channel(study.source_rows)
-    calls["channel"] = study.calls["id"].map(rows[rows["problem"] == ""].set_index("id")["channel"])
-    skipped = _skipped(rows)
-    slowed = dict(zip(calls["filename"].tolist(), study.clips.expansions, strict=True))
-    for table in (calls, skipped):
-        table[TIMES] = table[TIMES].div(table["filename"].map(slowed).astype(float), axis=0)
-    return find_bouts(calls[~study.reviews.not_a_call], skipped, n_calls=len(calls), gap_s=study.settings.bout_gap_s)
-
-
 def _pooling(study: Study, events: pd.DataFrame, found_types: bool) -> tuple[bool, list[str]]:
     """Tell whether the callers share their labels, with a note if there are several who do not."""
     named = events[events["label"] != ""]
+    if (named["individual"] == POOLED).any():
+        raise NotDefinedError(f"A caller is named {POOLED}, which stands for all callers here. Give it another name.")
     if named["individual"].nunique() < 2:
         return False, []
     if (named.groupby("label")["individual"].transform("nunique") > 1).mean() < 0.5:
@@ -178,12 +135,16 @@ def _pooling(study: Study, events: pd.DataFrame, found_types: bool) -> tuple[boo
 def _notes(found: Bouts, by_model: np.ndarray, found_types: bool) -> list[str]:
     notes = []
     if by_model.any():
-        which = "A model found these types" if found_types else f"A model gave {by_model.sum():,} of the labels"
-        notes.append(f"{which}. Wrong labels and stray sounds raise the entropy, and make up rare transitions.")
+        which = (
+            "A model sorted the calls into these groups"
+            if found_types
+            else f"A model gave {by_model.sum():,} of the labels"
+        )
+        notes.append(f"{which}. Wrong labels and other sounds raise the entropy, and make up rare transitions.")
     if breaks := int((found.events["label"] == "").sum()):
         notes.append(f"The chain is broken at {counted(breaks, 'call')}: skipped, or without one clear type.")
     if breaks > len(found.events) / 2 and not found_types:
-        notes.append("That is most of them, so the counts say little. Label the rest, or ask for the found types.")
+        notes.append("That is most of them, so the counts say little. Label the rest, or ask for the found groups.")
     if merged := int((found.numbers >= 0).sum() - (found.events["call"] >= 0).sum()):
         notes.append(f"Merged with a call that they mostly overlap: {counted(merged, 'call')}.")
     if (found.events["individual"] == "").any():
@@ -237,7 +198,8 @@ def sequences(
     if found.events.empty:
         raise NotDefinedError(
             "Sequences are not possible: no recording holds two calls of one caller, as when each call is a clip "
-            "with no times. Give whole recordings, with each call's onset and offset."
+            "with no times. Give whole recordings with each call's onset and offset, or each clip's recording and "
+            "start time in its table."
         )
     if not found.events["bout"].duplicated().any():
         raise NotDefinedError(f"No two calls lie within {found.gap_s:g} s of each other. Raise bout_gap_s.")
@@ -259,30 +221,3 @@ def sequences(
     answer_s = answer_s or max(1.0, float(f"{3 * study.calls['duration_s'].median():.2g}"))
     notes = _notes(found, by_model, found_types) + notes
     return Sequences(found, chains, labels, by_model, found_types, notes, answer_s, seed)
-
-
-def span_audio(study: Study, rows: Sequence[int], *, most: int = MAX_SPAN_SAMPLES) -> tuple[np.ndarray, float]:
-    """Read a recording from the first of some calls to the last, as in a bout or a phrase.
-
-    Parameters
-    ----------
-    study : Study
-    rows : sequence of int
-        Rows of `study.calls`, in one recording.
-    most : int
-        Reading stops after this many samples.
-
-    Returns
-    -------
-    samples : (samples,) float32 array
-    rate : float
-        In Hz, in real time.
-    """
-    calls = study.calls.iloc[list(rows)]
-    if calls["filename"].nunique() != 1:
-        raise CallmapError(f"A bout lies in one recording, and these calls are in {calls['filename'].nunique()}.")
-    first, slowed = calls.iloc[0], study.clips.expansions[rows[0]]
-    onset_s = calls["onset_s"].min()
-    offset_s = min(calls["offset_s"].max(), onset_s + most * slowed / first["sample_rate_hz"])
-    samples, rate = read_span(study.clips.folder / first["filename"], onset_s, offset_s)
-    return np.nan_to_num(samples[:, first["channel"] - 1], posinf=0, neginf=0), rate * slowed

@@ -15,7 +15,7 @@ from callmap.presentation.dashboards.labelling import NEIGHBOURS, NOT_DETAILS, S
 from callmap.presentation.dashboards.naming import FoundType, Grain
 from callmap.presentation.dashboards.pictures import Picture, stretch_picture
 from callmap.presentation.dashboards.widget import Dashboard, Request
-from callmap.study import sequences
+from callmap.study import timeline
 from callmap.study.study import Study
 from callmap.text import counted
 from helpers import features
@@ -233,7 +233,7 @@ class ExplorerPage(StudyPage):
 
     @cached_property
     def _bouts(self) -> Bouts | None:
-        return None if self.study.calls["filename"].is_unique else sequences.bouts(self.study)
+        return None if timeline.in_recordings(self.study.calls)["filename"].is_unique else timeline.bouts(self.study)
 
     def bout(self) -> np.ndarray:
         """Give the rows of the picked call's bout, in order; none if the call stands alone."""
@@ -246,7 +246,7 @@ class ExplorerPage(StudyPage):
         rows = self.bout()
         first = np.clip((rows == self.picked).argmax() - BOUT_SHOWN // 2, 0, max(0, len(rows) - BOUT_SHOWN))
         rows = rows[first : first + BOUT_SHOWN]
-        picture = stretch_picture(*sequences.span_audio(self.study, rows.tolist()), self.study.settings)
+        picture = stretch_picture(*timeline.span_audio(self.study, rows.tolist()), self.study.settings)
         events = self._bouts.events[self._bouts.events["call"].isin(rows)]
         times = events[["onset_s", "offset_s"]] - events["onset_s"].min()
         left, right = (100 * times / picture.duration_s).clip(upper=100).to_numpy().T
@@ -260,7 +260,7 @@ class ExplorerPage(StudyPage):
 
     def on_play_bout(self, request: Request) -> None:
         """Play the picked call's bout."""
-        self.play(*sequences.span_audio(self.study, self.bout().tolist()), self.speed)
+        self.play(*timeline.span_audio(self.study, self.bout().tolist()), self.speed)
 
     # Found types
 

@@ -9,7 +9,7 @@ from matplotlib.bezier import BezierSegment
 from matplotlib.patches import FancyArrowPatch, Rectangle
 from matplotlib.path import Path
 
-from callmap.analysis.markov import END, START, Chain
+from callmap.analysis.markov import Chain
 from callmap.presentation import closeups
 from callmap.presentation.plots import style
 from callmap.presentation.plots.syntax import chain_title, model_note, type_colours
@@ -20,39 +20,53 @@ from helpers.structure import typical_calls
 
 __all__ = ["transition_diagram"]
 
-MAX_NODES = 24
+MAX_NODES, NAMED_STEPS = 24, 8
 RARE_TYPE, RARE_STEP = 0.005, 0.05
 NODE_PT, NAME_PT = np.array([62.0, 56.0]), 13.0
 
 
 def _arrows(chain: Chain) -> pd.Series:
-    """Choose the steps to draw: all but the rare ones, and the commonest way into each type."""
+    """Choose the steps to draw: all but the rare ones, and each type's likeliest way in and way on."""
     calls = chain.types["calls"]
     kept = calls[calls >= RARE_TYPE * calls.sum()].nlargest(MAX_NODES).index
-    steps = chain.steps.loc[[START, *kept], [*kept, END]]
-    flow = steps.mul([chain.types["first"].sum(), *calls[kept]], axis=0)
-    entering = flow.mask(np.equal.outer(flow.index.to_numpy(), flow.columns.to_numpy()), 0)
-    drawn = ((steps >= RARE_STEP) & (flow > 1.5)) | ((entering == entering.max()) & (entering > 0))
-    return steps.where(drawn).stack().dropna()
+    steps = chain.steps.loc[[chain.start, *kept], [*kept, chain.end]]
+    counts = steps.mul([chain.types["first"].sum(), *calls[kept]], axis=0)
+    moves = counts.mask(np.equal.outer(counts.index.to_numpy(), counts.columns.to_numpy()), 0)  # repeats aside
+    likeliest = (moves.eq(moves.max()) | moves.eq(moves.max(axis=1), axis=0)) & (moves > 0)
+    drawn = ((steps >= RARE_STEP) & (counts > 1.5)) | likeliest | steps.eq(steps.max(axis=1), axis=0)
+    return steps.where(drawn & (steps > 0)).stack().dropna()
+
+
+def _left_out(chain: Chain, arrows: pd.Series) -> str:
+    """Name the steps that are not drawn, the likeliest first."""
+    steps = chain.steps.stack().drop(arrows.index).sort_values(ascending=False, kind="stable")
+    steps = steps[steps > 0]
+    names = [
+        f"{style.named(a, width=16)} → {style.named(b, width=16)} ({share:.1%})" for (a, b), share in steps.items()
+    ]
+    rest = f", and {len(names) - NAMED_STEPS:,} less likely ones; the matrix has all" * (len(names) > NAMED_STEPS)
+    return (
+        f"Rare steps that are not drawn: {', '.join(names[:NAMED_STEPS])}{rest}." if names else "Every step is drawn."
+    )
 
 
 def _point(text: str) -> list[float]:
     return [float(number) for number in text.removeprefix("e,").split(",")]
 
 
-def _layout(arrows: pd.Series) -> tuple[dict[str, np.ndarray], list[np.ndarray], np.ndarray]:
+def _layout(chain: Chain, arrows: pd.Series) -> tuple[dict[str, np.ndarray], list[np.ndarray], np.ndarray]:
     """Give each node's centre, each arrow's Bézier points, and the whole's size, in points."""
     import pygraphviz
 
     # Nodes are numbers: Graphviz would interpret quotes, backslashes and angle brackets in a label.
-    names = list(dict.fromkeys([START, *arrows.index.get_level_values(0), *arrows.index.get_level_values(1)]))
+    names = list(dict.fromkeys([*arrows.index.get_level_values(0), *arrows.index.get_level_values(1)]))
     page = np.array([450, 1100] if style.is_narrow() else [900, 900])  # beyond this the nodes get too small
     graphs = []
     for program, direction in (("dot", "LR"), ("dot", "TB"), ("neato", "LR")):
         graph = pygraphviz.AGraph(directed=True, strict=False, rankdir=direction, nodesep=0.4, ranksep=0.6)
         graph.graph_attr.update(overlap="false", splines="true", sep="+16", start=1)
         for number, name in enumerate(names):
-            width, height = (0.5, 0.25) if name in (START, END) else NODE_PT / 72
+            width, height = (0.5, 0.25) if name in (chain.start, chain.end) else NODE_PT / 72
             graph.add_node(number, shape="box", fixedsize=True, width=width, height=height, label="")
         for (a, b), share in arrows.items():
             look = {"weight": 1 + round(9 * share), "len": 2.5 - 0.5 * share}
@@ -108,7 +122,7 @@ def transition_diagram(
     arrows = _arrows(chain)
     if arrows.empty:
         raise NotDefinedError("Every type and every transition is too rare to draw.")
-    centres, curves, size = _layout(arrows)
+    centres, curves, size = _layout(chain, arrows)
     own = np.isin(np.arange(len(result.labels)), chain.events["call"]) & np.isin(result.labels, list(centres))
     examples = typical_calls(study.space, np.where(own, result.labels, ""), seed=study.settings.seed)
     inches = (size + 8) * min(1.15, 760 / size.max()) / 72
@@ -127,7 +141,7 @@ def transition_diagram(
         ax.text(*middle, f"{100 * share:.0f}", fontsize=max(9 * scale, 5.5), **text)
     scope = f"{result.main[0] if caller is None else caller}:"  # from scope_labels; the title names the caller
     for name, centre in centres.items():
-        if name in (START, END):
+        if name in (chain.start, chain.end):
             ax.text(*centre, name.strip("()"), ha="center", va="center", weight="bold", fontsize=max(10 * scale, 5.5))
         else:
             view = closeups.close_up(study, examples[name], margin_s=0, shape=(160, 110))
@@ -141,9 +155,7 @@ def transition_diagram(
             )
     ax.set(xlim=(-10, size[0] + 10), ylim=(-8, size[1] + 8), aspect="equal", title=chain_title(result, caller))
     ax.set_axis_off()
-    rare = len(set(chain.names) - set(centres))
-    types = f", and so are rare types ({rare})" if rare else ""
-    left_out = f"Most steps under {RARE_STEP:.0%} are left out{types}."
+    left_out = _left_out(chain, arrows)
     band = f"Spectrograms span {view.low_hz / 1000:.3g} to {view.high_hz / 1000:.3g} kHz."
     style.note(figure, f"Numbers are percentages of what follows. {left_out} {band} {model_note(result)}")
     return figure

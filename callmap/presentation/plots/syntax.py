@@ -12,8 +12,9 @@ from matplotlib.ticker import MaxNLocator
 
 from callmap.presentation import closeups
 from callmap.presentation.plots import style
-from callmap.study.sequences import Sequences, span_audio, title_of
+from callmap.study.sequences import Sequences, title_of
 from callmap.study.study import Study
+from callmap.study.timeline import in_recordings, span_audio
 from helpers.errors import NotDefinedError
 from helpers.plots import tables as row_plots
 
@@ -34,7 +35,7 @@ def type_colours(study: Study, result: Sequences | None) -> dict[str, str]:
 def model_note(result: Sequences) -> str:
     """Give the small print for a figure that shows a model's labels."""
     if result.found_types:
-        return "The types were found by a model."
+        return "The groups were found by a model."
     return f"A model gave {result.by_model.sum():,} of the labels." if result.by_model.any() else ""
 
 
@@ -58,7 +59,7 @@ def bout(study: Study, rows: Sequence[int], result: Sequences | None = None, *, 
     """
     shown = np.asarray(rows, dtype=int)[:MAX_BOUT_CALLS]
     samples, rate = span_audio(study, shown.tolist())
-    calls, seconds = study.calls.iloc[shown], len(samples) / rate
+    calls, seconds = in_recordings(study.calls.iloc[shown]), len(samples) / rate
     low_hz, high_hz = study.settings.fmin_hz or 0, min(study.settings.fmax_hz or rate, rate / 2)
     window_s = closeups.sharp_window(1.5 * calls["duration_s"].median(), high_hz - low_hz)
     decibels = closeups.sharp_spectrogram(

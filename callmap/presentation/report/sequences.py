@@ -3,13 +3,15 @@
 from functools import partial
 from typing import Any
 
-from callmap.analysis.bouts import STRETCH
+from callmap.analysis.answers import SPELLS
+from callmap.analysis.markov import SHUFFLED_TOGETHER
 from callmap.presentation import listening, plots
 from callmap.presentation.phrases import Spans
 from callmap.presentation.plots.syntax import type_colours
 from callmap.presentation.report.parts import CLIP_SAMPLES, Section, attempt
 from callmap.study.sequences import Sequences, sequences, title_of
 from callmap.study.study import Study
+from callmap.study.timeline import in_recordings
 
 ORDER = 80
 TITLE = "What follows what?"
@@ -19,7 +21,7 @@ PHRASES = 6
 
 def build(study: Study) -> Section | None:
     """Find the sequences under the current labels, or else the found types."""
-    if not study.calls.drop_duplicates(["filename", "onset_s"])["filename"].duplicated().any():
+    if not in_recordings(study.calls).drop_duplicates(["filename", "onset_s"])["filename"].duplicated().any():
         return None
     return section(study, sequences(study))
 
@@ -58,4 +60,4 @@ def section(study: Study, result: Sequences) -> Section:
         chains.append(facts)
     answers = attempt(lambda: result.answers.sort_values(["p", "count"], ascending=[True, False]).to_dict("records"))
     page = {"result": result, "chains": chains, "answers": answers, "type_colours": type_colours(study, result)}
-    return Section(page | {"stretch_s": STRETCH * result.answer_s}, figures)
+    return Section(page | {"spell_s": SPELLS[0] * result.answer_s, "together": SHUFFLED_TOGETHER}, figures)
