@@ -107,8 +107,8 @@ class Sequences:
         bits, shuffled = order.entropy["bits"], order.entropy["shuffled"]
         limit = "the highest that was tried" if order.best == MAX_ORDER else f"of those up to {MAX_ORDER}"
         return (
-            f"{start} Their order is more than chance ({test}). Knowing the last call takes the entropy, or the uncertainty "
-            f"of the next call, from {bits[0]:.2f} to {bits[1]:.2f} bits ({shuffled[1]:.2f} in shuffles). "
+            f"{start} Their order is more than chance ({test}). Knowing the last call takes the entropy, or the "
+            f"uncertainty of the next, from {bits[0]:.2f} to {bits[1]:.2f} bits ({shuffled[1]:.2f} in shuffles). "
             f"Left-out bouts are predicted best by a Markov model of order {order.best}, {limit}."
         )
 
