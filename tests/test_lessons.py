@@ -239,15 +239,6 @@ def test_a_label_that_vanishes_with_skipped_rows_is_named(clips, capsys):
     assert "'slow'" in said
 
 
-def test_a_practice_sound_never_replaces_a_recording(clips):
-    study = Study(clips, out=clips.parent / "study")
-    own = study.clips.folder / study.calls["filename"][0]
-    content = own.read_bytes()
-    with pytest.raises(CallmapError):
-        lessons.write_sound(study, np.ones(100), 8000, own)
-    assert own.read_bytes() == content
-
-
 def test_only_a_step_that_the_data_do_not_allow_is_skipped(capsys):
     with lessons.if_possible():
         raise NotDefinedError("No callers.")

@@ -5,7 +5,8 @@ import html
 import io
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import combinations, islice
 from pathlib import Path
@@ -21,25 +22,25 @@ from callmap import files
 from callmap.input.sound_files import Recording
 from callmap.presentation.listening import data_uri
 from callmap.presentation.plots import style
-from callmap.settings import MIN_CALLS, READING
-from callmap.study.calls import count_reasons
+from callmap.representation.calls import options_of
+from callmap.settings import READING
 from callmap.study.projection import Projection
+from callmap.study.sounds import Sounds, what_was_read
 from callmap.study.study import Study
-from callmap.text import counted, quote_list
-from helpers.clustering import SMALLEST_DEFAULT_SIZE, cluster
+from callmap.text import counted
+from helpers.embedding import embed
 from helpers.errors import CallmapError, NotDefinedError
 from helpers.graph import MAX_NODES
-from helpers.labels import comparable_types
+from helpers.headline import across
+from helpers.labels import comparable_types, decode
+from helpers.spectrograms import choose_settings
+from helpers.stft import Options, Sound
 
 # For `study.vary`: it undoes any change in study.toml to the steps that a lesson follows by hand.
 PLAIN = dict.fromkeys(["distance", "features_file", "decibels", "subtract_median", "zscore", "clip", "metric"])
 
-MAX_STAND_INS = 30
-CIRCULAR = (
-    "Labels would add an outside opinion: whether the types that people hear are those that the spectrograms show.\n"
-    "Scores of stand-ins are circular, since they were cut from the very map that they are scored on.\n"
-    "Follow the lesson for the method, and report none of these scores."
-)
+STAND_INS = """For now, pieces of the map stand in for labels. Their scores are circular, since they were cut from the
+very map that they are scored on. Follow the lesson for the method, and report none of these scores."""
 
 
 def say_what_was_read(study: Study) -> None:
@@ -49,40 +50,63 @@ def say_what_was_read(study: Study) -> None:
     ----------
     study : Study
     """
-    labels, callers = (len(set(values) - {""}) for values in (study.labels, study.callers))
-    print(f"{counted(len(study.calls), 'call')}, {counted(labels, 'label')}, {counted(callers, 'caller')}.")
-    for name, values in {"label": study.labels, "caller": study.callers}.items():
-        if missing := (values == "").sum():
-            print(f"No {name} for {counted(missing, 'call')}.")
-    for note in filter(None, [study.credit, *study.notes]):
-        print(note)
-    if study.skipped.empty:
-        print("No row was skipped.")
-        return
-
-    rows = study.source_rows
-    print(f"SKIPPED: {len(study.skipped):,} of the source's {len(rows):,} rows. `study.skipped` lists them.")
-    print(f"Why: {count_reasons(study.skipped, details=True)}.")
-    lost = sorted(set(rows["label"]) - set(study.source_labels) - {""})
-    if lost:
-        print(f"No call is left of {counted(len(lost), 'label')}: {quote_list(lost)}.")
+    print(*what_was_read(study.calls, study.source_rows, study.skipped, [study.credit, *study.notes]), sep="\n")
 
 
-def varied_calls(study: Study, count: int) -> pd.Index:
+def spectrogram_settings(sounds: Sequence[Sound]) -> dict[str, Any]:
+    """Give every keyword of `spectrograms.spectrogram`: those that `read_calls` was given, and the others as chosen.
+
+    Parameters
+    ----------
+    sounds : list of (samples, rate)
+    """
+    return options_of(sounds.settings) if isinstance(sounds, Sounds) else Options(**choose_settings(sounds))._asdict()
+
+
+def study_of(sounds: Sequence[Sound]) -> Study:
+    """Open the study of the calls that `read_calls` gave, in the same order.
+
+    Parameters
+    ----------
+    sounds : list of (samples, rate)
+    """
+    if not isinstance(sounds, Sounds):
+        raise NotDefinedError("A study needs the calls' files, so the sounds must come straight from read_calls.")
+    study = Study(**sounds.origin)
+    study._note_unsaved()
+    return study
+
+
+def units_of(sounds: Sequence[Sound], callers: np.ndarray) -> dict[str, np.ndarray]:
+    """Give what makes calls alike, as `Study.units` does, with these `callers`.
+
+    Parameters
+    ----------
+    sounds : list of (samples, rate)
+    callers : (calls,) array of str
+    """
+    known = study_of(sounds).units if isinstance(sounds, Sounds) else {}
+    if len(set(callers) - {""}) < 2:
+        return known
+    return (known if "callers" in known else {"callers": callers} | known) | {"callers": callers}
+
+
+def varied_calls(study: Study | pd.DataFrame, count: int) -> pd.Index:
     """Draw calls at random from each label in turn, leaving out the shortest quarter of each.
 
     Parameters
     ----------
-    study : Study
+    study : Study, or a table of calls with `label` and `duration_s`
     count : int
 
     Returns
     -------
     (at most `count`,) Index
-        Rows of `study.calls`, in the order of their labels.
+        Rows of the calls, in the order of their labels.
     """
-    length_rank = study.calls.groupby("label")["duration_s"].rank(method="first", pct=True)
-    shuffled = study.calls[length_rank >= 0.25].sample(frac=1, random_state=0)
+    calls = study.calls if isinstance(study, Study) else study
+    length_rank = calls.groupby("label")["duration_s"].rank(method="first", pct=True)
+    shuffled = calls[length_rank >= 0.25].sample(frac=1, random_state=0)
     turn = shuffled.groupby("label").cumcount()
     return shuffled.loc[turn.nsmallest(count).index].sort_values("label").index
 
@@ -105,16 +129,6 @@ def length_s(recording: str | Path) -> float:
         raise CallmapError(f"Cannot read {Path(recording).resolve()} ({error}).") from None
 
 
-def _commonest(labels: np.ndarray) -> np.ndarray:
-    counts = pd.Series(labels[labels != ""]).value_counts()
-    if len(counts) > MAX_NODES:
-        print(
-            f"A figure can show {MAX_NODES} of the {len(counts)} labels. This lesson takes the commonest, and treats "
-            f"the other {counts.iloc[MAX_NODES:].sum():,} calls as unlabelled. `callmap run` scores them all."
-        )
-    return np.where(pd.Series(labels).isin(counts.index[:MAX_NODES]), labels, "")
-
-
 def caveat(study: Study, labels: np.ndarray) -> str:
     """Say why scores of some labels are not an independent check, as small print for a figure.
 
@@ -129,23 +143,38 @@ def caveat(study: Study, labels: np.ndarray) -> str:
     str
         Empty if the labels are the source's.
     """
-    current = study.human_labels
-    if (labels != current)[labels != ""].any():
+    if (labels != study.human_labels)[labels != ""].any():
         return "Not independent: these labels are stand-ins, cut from the map."
-    changed = int((current != study.source_labels).sum())
-    if changed:
-        return f"Not independent: {counted(changed, 'label')} changed in callmap, with the map or the vote in view."
-    return ""
+    changed = int((study.human_labels != study.source_labels).sum())
+    note = f"Not independent: {counted(changed, 'label')} changed in callmap, with the map or the vote in view."
+    return note if changed else ""
 
 
 def labels_or_clusters(study: Study, *, fewest: int = 0) -> np.ndarray:
-    """Give the current labels, less those from a model, or if they cannot be scored give clusters in their place.
-
-    It prints whatever a reader must know about them.
+    """Give a study's current labels, less those from a model, as `usable_labels` does.
 
     Parameters
     ----------
     study : Study
+    fewest : int
+    """
+    study.reviews.refresh()
+    style.use(study)  # the plots that are given only labels then know their display names
+    if by_model := study.by_model.sum():
+        print(f"This lesson leaves out {counted(by_model, 'label')} from a model, which would only agree with itself.")
+    labels = usable_labels(study.human_labels, study.space, fewest=fewest)
+    if note := caveat(study, labels):
+        print(note)
+    return labels
+
+
+def usable_labels(labels: Any, X: Any, *, fewest: int = 0) -> np.ndarray:
+    """Give labels that a lesson can score and draw: the 60 commonest or else, with a warning, pieces of the map.
+
+    Parameters
+    ----------
+    labels : (calls,) array-like of str
+    X : (calls, features) array, or Space
     fewest : int
         How many labelled calls the lesson needs.
 
@@ -154,34 +183,28 @@ def labels_or_clusters(study: Study, *, fewest: int = 0) -> np.ndarray:
     (calls,) array of str
         There are always at least two classes. "" marks a call that belongs to none.
     """
-    study.reviews.refresh()
-    style.use(study)  # the plots that are given only labels then know their display names
-    labels, by_model = study.human_labels, int(study.by_model.sum())
-    if by_model:
-        print(f"This lesson leaves out {counted(by_model, 'label')} from a model, which would only agree with itself.")
     try:
-        comparable_types(len(labels), labels)
+        names, codes = comparable_types(len(X), labels)
+        if (codes >= 0).sum() < min(fewest, len(codes)):
+            raise NotDefinedError(f"This lesson needs {fewest} labelled calls, and there are {(codes >= 0).sum()}.")
     except NotDefinedError as reason:
-        print(reason)
-        return _stand_ins(study)
-    if (labels != "").sum() < min(fewest, len(labels)):
-        print(f"This lesson needs {fewest} labelled calls, and there are {(labels != '').sum()}.")
-        return _stand_ins(study)
-    if note := caveat(study, labels):
-        print(f"{note}\nThe scores below use today's labels. Report the source's, if any, as lesson 03 explains.")
-    return _commonest(labels)
+        print(reason, STAND_INS, sep="\n")
+        return _stand_ins(embed(X))
+    rare = np.isin(codes, np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[MAX_NODES:])
+    if rare.any():
+        print(
+            f"A figure can show {MAX_NODES} of the {len(names)} labels. This lesson takes the commonest, and treats "
+            f"the other {rare.sum():,} calls as unlabelled. `callmap run` scores them all."
+        )
+    return decode(names, np.where(rare, -1, codes))
 
 
-def _stand_ins(study: Study) -> np.ndarray:
-    points = study.embedding(3)
-    # Coarser than the study's own clusters, of which there can be too many to draw.
-    found = cluster(points, min_cluster_size=max(len(points) // MAX_STAND_INS, SMALLEST_DEFAULT_SIZE))
-    if found.count >= 2 and (found.labels != "").sum() >= 3 * MIN_CALLS:  # enough to hold some out
-        print(f"For now {found.count} large clusters (see lesson 04), called groups, stand in for labels.\n{CIRCULAR}")
-        return np.array([f"group {name}" if name else "" for name in found.labels], dtype=object)
-    print(f"The map has no large clusters either, so for now its two halves stand in for labels.\n{CIRCULAR}")
-    place = points[:, points.std(axis=0).argmax()].argsort().argsort()
-    return np.where(place < len(place) / 2, "half 1", "half 2").astype(object)
+def _stand_ins(points: np.ndarray) -> np.ndarray:
+    """Cut a map into a few pieces. Any cut would do, and unlike HDBSCAN's clusters these leave no call out."""
+    from sklearn.cluster import KMeans
+
+    pieces = KMeans(int(np.clip(len(points) // 25, 2, 6)), random_state=0).fit_predict(points)
+    return np.array([f"stand-in {piece + 1}" for piece in pieces], dtype=object)
 
 
 def headline_scores(study: Study) -> pd.DataFrame:
@@ -194,13 +217,28 @@ def headline_scores(study: Study) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        In percent, as in scores.json. It has no row for labels that cannot be scored.
+        In percent, as in scores.json. Scores that these labels do not allow are left out.
     """
     versions = {"The source's labels": study.scores, "Current labels (not independent)": study.scores["reviewed"]}
     rows = {name: scores["original"] for name, scores in versions.items() if scores and scores["original"]["S"]}
-    columns = {"S_cross_caller": "S across callers", "S": "S among all calls"}
+    columns = {"S_across": f"S across {across(study.units, study.source_labels)[0]}", "S": "S among all calls"}
     table = pd.DataFrame(rows.values(), index=list(rows), columns=list(columns), dtype=float)
-    return table.rename(columns=columns).round(1)
+    return table.dropna(axis="columns").rename(columns=columns).round(1)
+
+
+def agree(by_hand: Any, by_helper: Any, *, within: float = 0.001) -> None:
+    """Say whether two results are the same, `within` rounding. Unlike `assert`, it lets a lesson go on.
+
+    Parameters
+    ----------
+    by_hand, by_helper : numbers or arrays
+    within : float
+    """
+    one, other = np.ravel(by_hand).astype(float), np.ravel(by_helper).astype(float)
+    if len(one) == len(other) and np.allclose(one, other, atol=within, equal_nan=True):
+        print("By hand and by helper: the same.")
+    else:
+        warnings.warn("By hand and by helper differ, as they will if you have changed a step above.", stacklevel=2)
 
 
 def interact(**controls: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -257,7 +295,7 @@ def if_possible() -> Iterator[None]:
         print(f"This step is not possible with these calls. {reason}")
 
 
-# Sounds to practise on. Each function chooses its own temporary folder, or refuses to replace another's file.
+# Sounds to practise on. Each function makes a temporary folder of its own, so none can replace a user's file.
 
 
 def scratch_folder() -> Path:
@@ -305,7 +343,13 @@ def table_of_sounds(study: Study | Projection, sounds: Iterable[tuple[str, np.nd
     -------
     Path
     """
-    return _write_sounds(study, sounds, scratch_folder() / "sounds.csv")
+    table, rows = scratch_folder() / "sounds.csv", []
+    for number, (label, samples, rate) in enumerate(sounds, start=1):
+        rows.append((f"synthetic_{number:04}.wav", label))
+        slowed_hz = round(rate / study.settings.time_expansion)  # as the study's own recordings are
+        soundfile.write(table.with_name(rows[-1][0]), 0.8 * samples / np.abs(samples).max(), slowed_hz)
+    table.write_bytes(files.csv_bytes(pd.DataFrame(rows, columns=["filename", "label"])))
+    return table
 
 
 def study_of_sounds(study: Study, sounds: Iterable[tuple[str, np.ndarray, float]]) -> Study:
@@ -322,7 +366,9 @@ def study_of_sounds(study: Study, sounds: Iterable[tuple[str, np.ndarray, float]
     Study
     """
     table = table_of_sounds(study, sounds)
-    return Study(table, out=table.with_suffix(""), long_clips=True, **_measuring(study))
+    dropped = {*READING, "group_column", "features_file", "scale_features"} - {"missing", "time_expansion"}
+    measuring = {name: value for name, value in study.settings if name not in dropped}
+    return Study(table, out=table.with_suffix(""), long_clips=True, **measuring)
 
 
 def synthetic_study(sounds: Iterable[np.ndarray], rate: int) -> Study:
@@ -345,60 +391,49 @@ def synthetic_study(sounds: Iterable[np.ndarray], rate: int) -> Study:
     return Study(clips, out=scratch_folder() / "study")
 
 
+def mixtures(sounds: Sequence[Sound], labels: Any, *, pairs: int = 4, each: int = 20) -> tuple[list[Sound], np.ndarray]:
+    """Make synthetic hybrids. Each starts as one call, fades into the end of another, and lasts their mean length.
+
+    Parameters
+    ----------
+    sounds : list of (samples, rate)
+    labels : (calls,) array-like of str
+    pairs, each : int
+        How many pairs of the commonest labels to mix, and the most hybrids of each.
+
+    Returns
+    -------
+    sounds : list of (samples, rate)
+    labels : (hybrids,) array of str
+        Such as "close+short".
+    """
+    from scipy.signal import resample
+
+    labels, rng = pd.Series(np.asarray(labels)), np.random.default_rng(0)
+    mixed, names = [], []
+    for pair in islice(combinations(labels[labels != ""].value_counts().index[:pairs], 2), pairs):
+        ones, others = (rng.permutation(labels.index[labels == label]) for label in pair)
+        for calls in islice(zip(ones, others, strict=False), each):
+            (first, rate), (second, second_rate) = (sounds[call] for call in rng.permutation(calls))
+            second = resample(second, round(len(second) * rate / second_rate))
+            length = (len(first) + len(second)) // 2
+            start, end = np.pad(first / first.std(), (0, length)), np.pad(second / second.std(), (length, 0))
+            fade = np.interp(np.arange(length), len(first) / 2 + np.array([-0.1, 0.1]) * length, [0, 1])
+            mixed.append(((1 - fade) * start[:length] + fade * end[-length:], rate))
+            names.append("+".join(pair))
+    return mixed, np.array(names, dtype=object)
+
+
 def practice_hybrids(study: Study, parents: Projection) -> str | Path:
-    """Give a source of synthetic hybrids: those of the synthetic example, or else mixtures of some calls.
+    """Give a source of synthetic hybrids for `study.project`: the synthetic example's, or else `mixtures`.
 
     Parameters
     ----------
     study : Study
     parents : Projection
         Labelled calls that are not on the map.
-
-    Returns
-    -------
-    str or Path
     """
-    return "synthetic_hybrids" if study.source == "synthetic" else write_mixtures(parents, scratch_folder())
-
-
-def _measuring(study: Study) -> dict[str, Any]:
-    """Give the settings that measure other sounds as a study measures its own."""
-    dropped = {*READING, "group_column", "features_file", "scale_features"} - {"missing", "time_expansion"}
-    return {name: value for name, value in study.settings if name not in dropped}
-
-
-def _write_sounds(study: Study | Projection, sounds: Iterable[tuple[str, np.ndarray, float]], table: Path) -> Path:
-    rows = []
-    for number, (label, samples, rate) in enumerate(sounds, start=1):
-        rows.append((f"synthetic_{number:04}.wav", label))
-        write_sound(study, samples, rate, table.parent / rows[-1][0])
-    files.write_ours(table, files.csv_bytes(pd.DataFrame(rows, columns=["filename", "label"])))
-    return table
-
-
-def write_sound(study: Study | Projection, samples: np.ndarray, rate: float, path: Path) -> None:
-    """Save (samples,) at their true `rate` in Hz as a WAV file, slowed as the study's own recordings are."""
-    content, slowed_hz = io.BytesIO(), round(rate / study.settings.time_expansion)
-    soundfile.write(content, 0.8 * samples / np.abs(samples).max(), slowed_hz, format="WAV")
-    files.write_ours(path, content.getvalue())
-
-
-def write_mixtures(parents: Projection, folder: Path, *, pairs: int = 4, each: int = 20) -> Path:
-    """Make synthetic hybrids, up to `each` for some `pairs` of the commonest labels of `parents`, and give their table.
-
-    A hybrid starts as one call and fades into the end of the other. It lasts the mean of their lengths.
-    """
-    from scipy.signal import resample
-
-    labels, rng = parents.calls["label"], np.random.default_rng(0)
-    sounds = []
-    for pair in islice(combinations(labels[labels != ""].value_counts().index[:pairs], 2), pairs):
-        ones, others = (rng.permutation(labels.index[labels == label]) for label in pair)
-        for calls in islice(zip(ones, others, strict=False), each):
-            (first, rate), (second, second_rate) = map(parents.audio, rng.permutation(calls))
-            second = resample(second, round(len(second) * rate / second_rate))
-            length = (len(first) + len(second)) // 2
-            start, end = np.pad(first / first.std(), (0, length)), np.pad(second / second.std(), (length, 0))
-            fade = np.interp(np.arange(length), len(first) / 2 + np.array([-0.1, 0.1]) * length, [0, 1])
-            sounds.append(("+".join(pair), (1 - fade) * start[:length] + fade * end[-length:], rate))
-    return _write_sounds(parents, sounds, folder / "mixtures.csv")
+    if study.source == "synthetic":
+        return "synthetic_hybrids"
+    sounds, labels = mixtures(list(parents.clips), parents.calls["label"])
+    return table_of_sounds(study, [(label, *sound) for label, sound in zip(labels, sounds, strict=True)])

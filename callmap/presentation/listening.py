@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 BROWSER_RATES_HZ = (8_000, 96_000)
 HIGHEST_AUDIBLE_HZ = 14_000  # for most adults
 MAX_PLAYERS = 200
+MAX_WAV_BYTES = 50_000  # longer sounds are compressed in a notebook, which would otherwise grow too large to save
+MP3_RATE_HZ = 32_000
 
 
 def audible_speed(samples: np.ndarray, rate: float, *, fmin_hz: float = 0.0) -> float:
@@ -74,6 +76,15 @@ def wav_bytes(samples: np.ndarray, rate: float, speed: float | None = None) -> b
     buffer = io.BytesIO()
     sound *= 0.8 / (np.abs(sound).max() or 1)
     soundfile.write(buffer, sound, round(heard_hz * up / down), format="WAV", subtype="PCM_16")
+    return buffer.getvalue()
+
+
+def _as_mp3(wav: bytes) -> bytes:
+    from scipy.signal import resample_poly
+
+    (sound, rate), buffer = soundfile.read(io.BytesIO(wav)), io.BytesIO()
+    sound = resample_poly(sound, MP3_RATE_HZ, rate)
+    soundfile.write(buffer, sound, MP3_RATE_HZ, format="MP3", bitrate_mode="CONSTANT", compression_level=0.9)
     return buffer.getvalue()
 
 
@@ -145,10 +156,11 @@ def listen(
             raise CallmapError(f"There is no call #{call}. They are numbered from 0 to {len(names) - 1:,}.")
         sound, note = call_sound(study, call, speed=speed)
         caption = f"#{call} {names[call]}" if titles is None else str(list(titles)[place])
+        source = data_uri(sound) if len(sound) <= MAX_WAV_BYTES else data_uri(_as_mp3(sound), "audio/mpeg")
         caption += f" ({note})" if note else ""
         players.append(
             f'<figure style="margin:0;width:170px;font-size:12px"><figcaption>{html.escape(caption)}</figcaption>'
-            f'<audio controls style="width:170px;height:32px" src="{data_uri(sound)}"></audio></figure>'
+            f'<audio controls style="width:170px;height:32px" src="{source}"></audio></figure>'
         )
     # The classes keep Jupyter from typesetting a label such as $x$ as mathematics.
     box = '<div class="tex2jax_ignore mathjax_ignore" style="display:flex;flex-wrap:wrap;gap:8px">'
