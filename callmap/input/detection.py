@@ -1,6 +1,6 @@
 """The search for calls in one recording, a stretch at a time, by how far they rise above the noise around them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.metadata import version
 from typing import Any, NamedTuple, Self
 
@@ -9,8 +9,8 @@ import pandas as pd
 import scipy
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from callmap.input.boxes import boxes
-from callmap.input.noise import SILENT, TILES_PER_WINDOW, running_noise, runs, triggers
+from callmap.input.boxes import FEWEST_CELLS, boxes
+from callmap.input.noise import SILENT, TILES_PER_WINDOW, running_noise, runs, triggers, whines
 from callmap.input.sound_files import Recording
 from callmap.settings import MAX_RATE_HZ, MIN_RATE_HZ
 from helpers.errors import CallmapError
@@ -24,6 +24,8 @@ LONGEST_FRAMES = 2**16  # a sound that never pauses is cut here, which bounds th
 EDGE_DB = 3.0  # a call's edges are traced this far below the threshold
 NEARBY_FRAMES = 125
 TRIGGER_S, TRIGGER_SAMPLES = 0.3, 16_000  # a triggered recorder keeps at least the lesser of these
+SLOPE_CELLS = (8, 64)  # a sweep's speed is measured over these: the first for one that turns, the second if slow
+TONAL_BINS = 6  # a tonal sound has at most this many within 15 dB of its strongest
 SPARE_SHARE = 0.05  # of a frequency bound; one bin is added as well
 
 
@@ -60,12 +62,14 @@ class Stretch(NamedTuple):
     levels: np.ndarray  # (frames, channels), in the band that stands out most
     limit: np.ndarray  # (frames,)
     cells: np.ndarray  # (frames / CELL, channels, bins), as a multiple of the noise
+    hidden: np.ndarray  # (frames / CELL, bins), by a whine
 
     def part(self, start: int, stop: int) -> "Stretch":
         """Cut out the cells that hold the recording's frames `start` to `stop`."""
         cells = slice((start - self.first) // CELL, -((self.first - stop) // CELL))
         frames = slice(cells.start * CELL, cells.stop * CELL)
-        return Stretch(self.first + frames.start, self.levels[frames], self.limit[frames], self.cells[cells])
+        first = self.first + frames.start
+        return Stretch(first, self.levels[frames], self.limit[frames], self.cells[cells], self.hidden[cells])
 
     def then(self, later: "Stretch") -> "Stretch":
         """Append the stretch that follows."""
@@ -78,13 +82,48 @@ class _Call(NamedTuple):
     low_hz: float
     high_hz: float
     heights: list[float]  # in each channel, dB above the noise
+    # For a tonal sound near a whine: its strongest bin in each cell, and the bins that the whine hides.
+    track: Sequence[int] = ()
+    hidden: Sequence[bool] = ()
+
+    def goes_on_as(self, later: "_Call", cells: int) -> bool:
+        """Tell whether this sweep ran into a whine, and came out on its other side, on time, as a later sound."""
+        tail, head = self.track[-cells:], later.track[len(later.track) > FEWEST_CELLS :][:cells]
+        if not (tail and head) or later.start < self.stop - 2 * CELL:
+            return False
+        jump, moved = head[0] - tail[-1], tail[-1] - tail[0] + head[-1] - head[0]
+        low, high = sorted((tail[-1], head[0]))
+        if jump * moved <= 0 or high - low < 2 or np.mean(self.hidden[low : high + 1]) < 0.7:
+            return False
+        return later.start - self.stop <= 2 * CELL * jump / moved * (len(tail) + len(head) - 2)
+
+
+def _across_whines(sounds: Iterable[_Call]) -> list[_Call]:
+    """Join the parts of each sweep that a whine has cut. Scraps may flicker at its edges."""
+    found: list[_Call] = []
+    for sound in sounds:
+        last = len(found) - 1
+        while last > max(0, len(found) - 4) and 0 < len(found[last].track) <= SLOPE_CELLS[0]:
+            last -= 1
+        starts = (
+            n for n in range(max(last, 0), len(found)) for cells in SLOPE_CELLS if found[n].goes_on_as(sound, cells)
+        )
+        if (first := next(starts, None)) is None:
+            found.append(sound)
+            continue
+        before = found[first]
+        low_hz, high_hz = min(before.low_hz, sound.low_hz), max(before.high_hz, sound.high_hz)
+        heights = list(map(max, before.heights, sound.heights))
+        track = sound.track if len(sound.track) > SLOPE_CELLS[0] else before.track
+        found[first:] = [_Call(before.start, sound.stop, low_hz, high_hz, heights, track, sound.hidden)]
+    return found
 
 
 class Search:
     """The search through one open recording."""
 
     def __init__(self, sound: Recording, options: SegmentOptions) -> None:
-        self.sound, self.options, rate = sound, options, sound.rate
+        self.sound, rate = sound, sound.rate
         if not MIN_RATE_HZ <= rate <= MAX_RATE_HZ:
             raise CallmapError(f"its sample rate, {rate} Hz, is outside {MIN_RATE_HZ}-{MAX_RATE_HZ} Hz")
         if (options.channel or 1) > sound.channels:
@@ -111,12 +150,13 @@ class Search:
         self.min_gap_s = max(slowed * 0.005, 2.5 * self.hop_s) if options.min_gap_s is None else options.min_gap_s
         briefest_s = max(slowed * (0.002 if ultrasonic else 0.015), 4.5 * self.hop_s)
         self.min_duration_s = briefest_s if options.min_duration_s is None else options.min_duration_s
+        resolved = {"min_gap_s": self.min_gap_s, "min_duration_s": self.min_duration_s, "fmax_hz": self.top_hz}
+        self.options = options.model_copy(update=resolved)
+        self.stretch_frames = max(STRETCH_TILES * self.tile, self.margin)
 
     def record(self) -> str:
         """Spell out this search, with the defaults that it worked out for the recording."""
-        resolved = {"min_gap_s": self.min_gap_s, "min_duration_s": self.min_duration_s, "fmax_hz": self.top_hz}
-        values = self.options.model_dump() | resolved
-        options = " ".join(f"{name}={value:g}" for name, value in values.items() if value is not None)
+        options = " ".join(f"{name}={value:g}" for name, value in self.options if value is not None)
         return f"callmap {version('callmap')} segment {options}"
 
     def _power(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -148,11 +188,12 @@ class Search:
         levels = 10 * np.log10((power / noise).max(axis=2))
         nearby = scipy.ndimage.maximum_filter1d(levels.max(axis=1), 2 * NEARBY_FRAMES + 1)
         limit = np.maximum(self.options.threshold_db - EDGE_DB, nearby * self.options.peak_share)
-        return Stretch(first, levels, limit, cells / cell_noise)
+        hidden = whines(cell_noise, reach=int(self.bands.sum(axis=0).max()))  # it deafens its whole band
+        return Stretch(first, levels, limit, cells / cell_noise, np.tile(hidden, (len(cells), 1)))
 
     def stretches(self) -> Iterator[Stretch]:
         """Yield the levels in order. Each stretch is judged with enough on both sides that the joins do not show."""
-        length = max(STRETCH_TILES * self.tile, self.margin)
+        length = self.stretch_frames
         held: list[tuple[np.ndarray, np.ndarray]] = []
         first = done = 0  # the first frame that is held, and the first that has not been yielded
         for block in self._power():
@@ -189,11 +230,12 @@ class Search:
             yield start, stop, unfinished
 
     def _calls_in(self, start: int, stop: int, stretch: Stretch) -> Iterator[_Call]:
-        """Yield the sounds of one loud span, if it is long and loud enough."""
+        """Yield the sounds of one loud span, if it is long and loud enough, or may be the end of a sweep."""
         heights = stretch.levels[start - stretch.first : stop - stretch.first].max(axis=0)
-        if not self._counts(stop - start, heights):
-            return
         part = stretch.part(start, stop)
+        has_whine = part.hidden.any()
+        if not (has_whine or self._counts(stop - start, heights)):
+            return
         levels, gap = 10 * np.log10(part.cells), self.min_gap_s / self.hop_s / CELL
         found = boxes(levels.max(axis=1), part.limit.reshape(-1, CELL).mean(axis=1), gap=gap)
         for cells, bins in found:
@@ -204,15 +246,19 @@ class Search:
             offset = stop if cells.stop == len(part.cells) else part.first + cells.stop * CELL - CELL // 2
             low_hz = (self.bins.start + bins.start - 1) * self.bin_hz * (1 - SPARE_SHARE)
             high_hz = (self.bins.start + bins.stop) * self.bin_hz * (1 + SPARE_SHARE)
-            if self._counts(offset - onset, heights):
-                yield _Call(onset, offset, low_hz, high_hz, heights.tolist())
+            call = _Call(onset, offset, low_hz, high_hz, heights.tolist())
+            own = levels[cells, :, bins].max(axis=1)
+            if has_whine and np.median((own > own.max(axis=1, keepdims=True) - 15).sum(axis=1)) <= TONAL_BINS:
+                call = call._replace(track=(bins.start + own.argmax(axis=1)).tolist(), hidden=part.hidden[-1].copy())
+            yield call
 
-    def _counts(self, frames: int, heights: np.ndarray) -> bool:
-        return frames * self.hop_s >= self.min_duration_s and heights.max() >= self.options.threshold_db
+    def _counts(self, frames: int, heights: Iterable[float]) -> bool:
+        return frames * self.hop_s >= self.min_duration_s and max(heights) >= self.options.threshold_db
 
     def calls(self, stretches: Iterable[Stretch]) -> pd.DataFrame:
         """List the calls in the stretches, in order of onset."""
-        found = [call for span in self._loud_spans(stretches) for call in self._calls_in(*span)]
+        found = _across_whines(call for span in self._loud_spans(stretches) for call in self._calls_in(*span))
+        found = [call for call in found if self._counts(call.stop - call.start, call.heights)]
         start, stop, low_hz, high_hz = np.array([call[:4] for call in found], dtype=float).reshape(-1, 4).T
         heights = np.array([call.heights for call in found], dtype=float).reshape(-1, len(self.channels))
         # One channel for the whole recording, since microphones differ, except for calls that it did not pick up.

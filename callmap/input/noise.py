@@ -37,6 +37,13 @@ def running_noise(power: np.ndarray, tile: int) -> np.ndarray:
     return noise[np.minimum(np.arange(len(power)) // tile, len(noise) - 1)]
 
 
+def whines(noise: np.ndarray, *, reach: int) -> np.ndarray:
+    """Mark the bins within `reach` of a steady tone, which hides what crosses it. `noise` is (cells, channels, bins)."""
+    spectrum = noise.mean(axis=(0, 1))
+    tones = spectrum > 4 * scipy.ndimage.median_filter(spectrum, 33, mode="nearest")
+    return scipy.ndimage.maximum_filter1d(tones, 2 * reach + 1)
+
+
 def runs(mask: np.ndarray) -> np.ndarray:
     """Give the start and the stop of each run of True, shape (runs, 2)."""
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)

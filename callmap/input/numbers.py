@@ -60,7 +60,7 @@ def _words(header: str) -> list[str]:
 
 def time_unit(header: str) -> str | None:
     """Give the unit that a header names, as a key of `_PER_SECOND`, or `samples`."""
-    if re.search("ss(ms|msec)$|hms$", normalise(header)):  # how the time is written, as in `ss.msec`
+    if re.search("ss(ms|msec)$|(?<!t)hms$", normalise(header)):  # how the time is written, as in `ss.msec`
         return "s"
     words = _words(header)
     for unit, spellings in _UNIT_WORDS.items():

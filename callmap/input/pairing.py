@@ -100,7 +100,8 @@ def _is_copy(listing: Listing, fuller: Listing) -> bool:
 
 def without_copies(listings: list[Listing], notes: list[str]) -> list[Listing]:
     """Keep one of the files that mark the very same spans, as a program's results in two formats do."""
-    by_recording, copies = defaultdict(list), set()
+    by_recording: dict[str, list[Listing]] = defaultdict(list)
+    copies = set()
     for listing in sorted(listings, key=lambda one: (not any(one.rows["label"]), -len(one.table.columns))):
         fuller = by_recording[min(listing.rows["filename"].tolist())]
         if "" in listing.rows["problem"].tolist() and any(_is_copy(listing, other) for other in fuller):

@@ -14,13 +14,15 @@ from callmap import files
 from callmap.errors import WouldOverwriteError
 from callmap.input.detection import Search, SegmentOptions, Stretch
 from callmap.input.recordings import relative, walk
+from callmap.input.skipped import skipped_path, skipped_table, write_skipped
 from callmap.input.sound_files import Recording
 from callmap.text import counted, quote_list
 from helpers.errors import CallmapError
 from helpers.log import log
-from helpers.parallel import run_tasks
+from helpers.parallel import progress_bar, run_tasks
 
 _RECORD = re.compile(r"callmap \S+ segment .*")
+_TITLE = "Finding calls"
 
 
 @dataclass(frozen=True)
@@ -34,21 +36,39 @@ class Trace:
     options: SegmentOptions
 
 
-def _segment_file(path: Path, options: SegmentOptions) -> pd.DataFrame | str:
+def _search_file(path: Path, options: SegmentOptions) -> pd.DataFrame | str:
     """Find one recording's calls, or say why it cannot be searched."""
     try:
         with Recording(path) as sound:
             search = Search(sound, options)
-            table = search.calls(search.stretches()).assign(found_by=search.record())
-            table.attrs["cut_short"] = sound.cut_short
+            steps = -(-sound.frames // (search.hop * search.stretch_frames))
+            table = search.calls(progress_bar(search.stretches(), _TITLE, steps)).assign(found_by=search.record())
+            if sound.cut_short:
+                log.info("%s is cut short: its end is lost. What is left of it was searched.", path)
             return table
     except CallmapError as error:
         return str(error)
 
 
+def find_calls(folder: Path, names: list[str], options: SegmentOptions) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Find the calls in some of a folder's recordings. Also gives, by name, why any could not be searched."""
+    tasks = [(folder / name, options) for name in names]
+    results = dict(zip(names, run_tasks(_search_file, tasks, title=_TITLE), strict=True))
+    skipped = {name: result for name, result in results.items() if isinstance(result, str)}
+    tables = {name: result for name, result in results.items() if name not in skipped}
+    if not tables:
+        raise CallmapError(f"No recording could be searched. {names[0]}: {skipped[names[0]]}.")
+    table = pd.concat(tables, names=["filename"]).reset_index("filename").reset_index(drop=True)
+    log.info("Found %s in %s.", counted(len(table), "call"), counted(len(tables), "recording"))
+    if silent := len(tables) - table["filename"].nunique():
+        log.info("Nothing stood out in %s. A lower threshold_db finds fainter calls.", counted(silent, "recording"))
+    return table, skipped
+
+
 def _check_replaceable(table: Path, recordings: list[Path]) -> None:
     """Refuse a table that was edited, or that lists other recordings: a study of it would lose their decisions."""
-    files.check_replaceable(table, writer="segment")
+    for path in (table, skipped_path(table)):
+        files.check_replaceable(path, writer="segment")
     if not table.exists():
         return
     searched = {path.resolve() for path in recordings}
@@ -95,7 +115,8 @@ def segment(recordings: Path | str, *, out: Path | str | None = None, **options:
     DataFrame
         A row per call: `filename` (from the folder of `out`, else from that of the recordings), `onset_s`, `offset_s`,
         `low_hz`, `high_hz` (all in the file's own time), `channel`, an empty `label`, `above_noise_db` and `found_by`.
-        Recordings that could not be searched are logged, and listed with their reasons in `attrs["skipped"]`.
+        Recordings that could not be searched are logged, and listed with their reasons in `attrs["skipped"]`
+        and beside `out`, where a study of that table finds them.
     """
     chosen, recordings = SegmentOptions.of(**options), Path(recordings)
     if not recordings.exists():
@@ -106,29 +127,17 @@ def segment(recordings: Path | str, *, out: Path | str | None = None, **options:
         raise CallmapError(f"{recordings} holds no audio files. Check the folder.")
     if out:
         _check_replaceable(Path(out), [home / name for name in names])
-    tables, skipped = [], {}
-    results = run_tasks(_segment_file, [(home / name, chosen) for name in names], title="Finding calls")
-    for name, result in zip(names, list(results), strict=True):
-        if isinstance(result, str):
-            skipped[name] = result
-            log.info("Skipped %s: %s.", name, result)
-        else:
-            if result.attrs.pop("cut_short"):
-                log.info("%s is cut short: its end is lost. What is left of it was searched.", name)
-            result.insert(0, "filename", relative(home / name, Path(out).parent) if out else name)
-            tables.append(result)
-    if not tables:
-        raise CallmapError(f"No recording could be searched. {names[0]}: {skipped[names[0]]}.")
-    table = pd.concat(tables, ignore_index=True)
+    table, skipped = find_calls(home, names, chosen)
     table.attrs["skipped"] = skipped
-    log.info("Found %s in %s.", counted(len(table), "call"), counted(len(tables), "recording"))
-    if silent := sum(part.empty for part in tables):
-        log.info(
-            "Nothing stood out from the noise in %s. A lower threshold_db finds fainter calls.",
-            counted(silent, "recording"),
-        )
+    for name, why in skipped.items():
+        log.info("Skipped %s: %s.", name, why)
     if out:
+        from_table = {name: relative(home / name, Path(out).parent) for name in names}
+        table["filename"] = table["filename"].map(from_table)
         _replace(Path(out), files.csv_bytes(table))
+        write_skipped(
+            Path(out), skipped_table({from_table[name]: why for name, why in skipped.items()}), writer="segment"
+        )
     return table
 
 
@@ -143,6 +152,11 @@ def how_found(calls: pd.DataFrame) -> list[str]:
     """
     records = calls.get("found_by", pd.Series()).value_counts().index
     return [record for record in records if _RECORD.fullmatch(str(record))]
+
+
+def options_used(calls: pd.DataFrame) -> dict[str, str]:
+    """Give the options of the search that found most of these calls; none if `segment` did not."""
+    return dict(option.split("=") for record in how_found(calls)[:1] for option in record.split()[3:])
 
 
 def describe_finding(calls: pd.DataFrame) -> str:
@@ -191,6 +205,5 @@ def trace(recording: Path | str, *, start_s: float = 0.0, stop_s: float = 10.0, 
     except CallmapError as error:
         raise CallmapError(f"Cannot search {recording}: {str(error).rstrip('.')}.") from None
     times_s, level_db, limit_db = np.concatenate([np.empty((0, 3)), *seen]).T
-    return Trace(
-        times_s, level_db, limit_db, calls[(calls["offset_s"] > start_s) & (calls["onset_s"] < stop_s)], chosen
-    )
+    calls = calls[(calls["offset_s"] > start_s) & (calls["onset_s"] < stop_s)]
+    return Trace(times_s, level_db, limit_db, calls, search.options)

@@ -110,7 +110,7 @@ def _elan_rows(document: ElementTree.Element) -> dict[str, list[dict[str, str]]]
         raise ValueError("its media are offset from its times")
     tiers = {tier.get("TIER_ID", ""): tier for tier in document.iter("TIER")}
     rows: dict[str, list[dict[str, str]]] = {}
-    by_id = {}
+    by_id: dict[str | None, dict[str, str]] = {}
     for name in TopologicalSorter({name: [tier.get("PARENT_REF", "")] for name, tier in tiers.items()}).static_order():
         for mark in tiers[name].iterfind("ANNOTATION/*") if name else ():
             text = mark.findtext("ANNOTATION_VALUE", "")

@@ -88,9 +88,9 @@ def regions(path: Path | str) -> list[tuple[float, float, str, str]]:
     found = []
     for cue, start in starts.items():
         length = int.from_bytes(about.get((b"ltxt", cue), b"")[:4], "little")
-        name, note = (
+        text, note = (
             decode_text(about.get((kind, cue), b"").strip(b"\0"), name=str(path)) for kind in (b"labl", b"note")
         )
         if rate and 0 < length * frame_bytes < 0.95 * data_bytes:
-            found.append((start / rate, (start + length) / rate, name, note))
+            found.append((start / rate, (start + length) / rate, text, note))
     return sorted(found)
