@@ -80,6 +80,24 @@ def test_harmonics_and_jumps_in_pitch_stay_in_one_box(tmp_path, taper):
     assert (found["high_hz"] > [11500, 10000, 3000 if taper else 9000]).all()
 
 
+@pytest.mark.parametrize(
+    ("rate", "call_s", "first_hz", "last_hz", "whine_hz"),
+    [(16000, 0.15, 1500, 6000, 3700), (250_000, 0.06, 75000, 50000, 62500), (48000, 0.1, 4000, 12000, 8000)],
+)
+def test_a_sweep_stays_whole_across_a_whine_and_apart_from_the_next(
+    tmp_path, rate, call_s, first_hz, last_hz, whine_hz
+):
+    time = np.arange(int(call_s * rate)) / rate
+    sweep = signal.chirp(time, first_hz, call_s, last_hz) * signal.windows.tukey(len(time), 0.1)
+    sound = np.pad(np.tile(np.pad(sweep, (0, len(sweep) // 3)), 8), rate // 2)
+    sound += 0.7 * np.sin(2 * np.pi * whine_hz * np.arange(len(sound)) / rate)
+    sf.write(tmp_path / "a.wav", np.random.default_rng(0).normal(sound, 0.03) / 10, rate)
+    onsets = 0.5 + np.arange(8) * call_s * 4 / 3
+    found = segment(tmp_path / "a.wav")
+    np.testing.assert_allclose(found[["onset_s", "offset_s"]], np.c_[onsets, onsets + call_s], atol=0.01)
+    assert found["low_hz"].max() < whine_hz < found["high_hz"].min()
+
+
 def test_zeros_between_triggers_are_not_the_noise_but_a_call_between_zeros_is_a_call(tmp_path):
     rate, rng = 48000, np.random.default_rng(0)
     tone = 0.2 * np.sin(np.arange(rate // 2) * 2 * np.pi * 3000 / rate)
@@ -151,6 +169,8 @@ def test_the_table_finds_its_audio_from_anywhere_and_bad_files_are_reported(tmp_
     assert list(segment(tmp_path / "field", out=tmp_path / out).attrs["skipped"]) == ["broken.wav", "nan.wav"]
     source = read_source(tmp_path / out, Settings())
     assert [(source.audio_folder / name).resolve() for name in source.rows["filename"]] == [path] * len(onsets)
+    skipped = Study(tmp_path / out, out=tmp_path / "study").skipped
+    assert [name.rpartition("/")[2] for name in skipped["filename"]] == ["broken.wav", "nan.wav"]
     (tmp_path / out).write_text("labelled by me")
     with pytest.raises(CallmapError, match="edited"):
         segment(tmp_path / "field", out=tmp_path / out)

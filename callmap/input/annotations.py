@@ -29,8 +29,6 @@ def parse(path: Path, settings: Settings) -> pd.DataFrame | None:
         raise CallmapError(f"{path} cannot be opened: {error.strerror}. Close it in other programs.") from None
     if head.startswith(b"MATLAB"):
         return _read_notmat(path)
-    if head.startswith(b"RIFF"):
-        return marked_regions(path)
     if head.startswith(b"PK\x03\x04"):
         table, used = cells.workbook_table(path, settings), "sheet"
     elif is_binary(head):

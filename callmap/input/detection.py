@@ -86,6 +86,10 @@ class _Call(NamedTuple):
     track: Sequence[int] = ()
     hidden: Sequence[bool] = ()
 
+    def is_scrap(self) -> bool:
+        """Tell whether this is brief and goes nowhere, as the flicker of a sweep at the edge of a whine."""
+        return 0 < len(self.track) <= SLOPE_CELLS[0] and max(self.track) - min(self.track) < 2
+
     def goes_on_as(self, later: "_Call", cells: int) -> bool:
         """Tell whether this sweep ran into a whine, and came out on its other side, on time, as a later sound."""
         tail, head = self.track[-cells:], later.track[len(later.track) > FEWEST_CELLS :][:cells]
@@ -99,11 +103,11 @@ class _Call(NamedTuple):
 
 
 def _across_whines(sounds: Iterable[_Call]) -> list[_Call]:
-    """Join the parts of each sweep that a whine has cut. Scraps may flicker at its edges."""
+    """Join the parts of each sweep that a whine has cut."""
     found: list[_Call] = []
     for sound in sounds:
         last = len(found) - 1
-        while last > max(0, len(found) - 4) and 0 < len(found[last].track) <= SLOPE_CELLS[0]:
+        while last > max(0, len(found) - 4) and found[last].is_scrap():
             last -= 1
         starts = (
             n for n in range(max(last, 0), len(found)) for cells in SLOPE_CELLS if found[n].goes_on_as(sound, cells)
@@ -114,7 +118,7 @@ def _across_whines(sounds: Iterable[_Call]) -> list[_Call]:
         before = found[first]
         low_hz, high_hz = min(before.low_hz, sound.low_hz), max(before.high_hz, sound.high_hz)
         heights = list(map(max, before.heights, sound.heights))
-        track = sound.track if len(sound.track) > SLOPE_CELLS[0] else before.track
+        track = before.track if sound.is_scrap() else sound.track
         found[first:] = [_Call(before.start, sound.stop, low_hz, high_hz, heights, track, sound.hidden)]
     return found
 

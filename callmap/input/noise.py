@@ -38,7 +38,7 @@ def running_noise(power: np.ndarray, tile: int) -> np.ndarray:
 
 
 def whines(noise: np.ndarray, *, reach: int) -> np.ndarray:
-    """Mark the bins within `reach` of a steady tone, which hides what crosses it. `noise` is (cells, channels, bins)."""
+    """Mark the bins within `reach` of a steady tone, which hides a sound there. `noise` is (cells, channels, bins)."""
     spectrum = noise.mean(axis=(0, 1))
     tones = spectrum > 4 * scipy.ndimage.median_filter(spectrum, 33, mode="nearest")
     return scipy.ndimage.maximum_filter1d(tones, 2 * reach + 1)

@@ -8,7 +8,7 @@ import pandas as pd
 import soundfile as sf
 
 from callmap.errors import AudioNotFoundError
-from callmap.input.headers import layout_of, matching
+from callmap.input.headers import Roles, layout_of, matching
 from callmap.input.metadata import setting_file
 from callmap.input.numbers import as_numbers
 from callmap.input.recordings import AudioFolder, Key, Recordings, locate
@@ -25,6 +25,7 @@ class Listing:
     name: str
     table: pd.DataFrame
     rows: pd.DataFrame
+    roles: Roles
 
 
 def _given_recording(listings: list[Listing], keys: set[Key], folders: list[AudioFolder], recording: str) -> Key:

@@ -1,6 +1,6 @@
 """From a folder of clips, a call table or annotations to one table of calls. See docs/input-formats.md."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +13,9 @@ from callmap.input.headers import COLUMNS, NO_COLUMN, SYNONYMS
 from callmap.input.layouts import PLAIN
 from callmap.input.metadata import case_twins
 from callmap.input.pairing import Listing
-from callmap.input.recordings import AudioFolder, Recordings, walk
+from callmap.input.recordings import AudioFolder, Recordings, is_audio_name, walk
 from callmap.input.roles import Tables, alike, find_roles
+from callmap.input.skipped import read_skipped
 from callmap.settings import MAX_CALLS, Settings
 from callmap.text import counted, quote_list
 from helpers.errors import CallmapError
@@ -55,12 +56,18 @@ class Source:
         Sentences that tell the user how the source was read.
     confidence_filtered
         Whether `min_confidence` was spent on the source's own confidences, and so is no threshold for votes.
+    unsearched
+        By file name, why `segment` could not search a recording for calls.
+    columns_read
+        The columns that `label_column` and `individual_column` were taken to be, if any.
     """
 
     rows: pd.DataFrame
     audio_folder: Path
     notes: list[str]
     confidence_filtered: bool = False
+    unsearched: dict[str, str] = field(default_factory=dict)
+    columns_read: dict[str, str] = field(default_factory=dict)
 
 
 def read_source(path: Path, settings: Settings, *, audio: Path | None = None) -> Source:
@@ -77,6 +84,9 @@ def read_source(path: Path, settings: Settings, *, audio: Path | None = None) ->
     if path.is_dir():
         home.files, others = walk(home.root)
         found = tables_in(home, others, recordings, reading, notes)
+    elif is_audio_name(path.name):
+        home.files = [path.name]
+        found = tables_in(home, [], recordings, reading, notes)
     else:
         found = {path.name: annotations.read_table(path, reading)}
     chosen_fields = _chosen_fields(found, reading)
@@ -103,7 +113,9 @@ def read_source(path: Path, settings: Settings, *, audio: Path | None = None) ->
     rows = rows.astype({name: str for name in rows if rows[name].dtype == object})
     metadata.describe(rows, folder.root, per_recording, settings, notes, clips=not found, chosen_fields=chosen_fields)
     confidence_filtered = _filter(rows, listings, settings, notes)
-    return Source(rows, folder.root, list(dict.fromkeys(notes)), confidence_filtered)
+    unsearched = read_skipped(home.root / listings[0].name) if len(listings) == 1 else {}
+    read = {f"{role}_column": name for one in listings for role in metadata.ROLES if (name := one.roles[role])}
+    return Source(rows, folder.root, list(dict.fromkeys(notes)), confidence_filtered, unsearched, read)
 
 
 def _audio_folders(home: AudioFolder, audio: Path | None) -> list[AudioFolder]:
@@ -119,9 +131,9 @@ def _chosen_fields(found: Tables, settings: Settings) -> dict[str, str]:
     in_tables = {headers.normalise(name) for table in found.values() for name in table}
     fields = {role: metadata.pattern_field(settings, role) for role in metadata.ROLES}
     return {
-        role: field
-        for role, field in fields.items()
-        if field and headers.normalise(getattr(settings, f"{role}_column")) not in in_tables
+        role: name
+        for role, name in fields.items()
+        if name and headers.normalise(getattr(settings, f"{role}_column")) not in in_tables
     }
 
 
@@ -163,7 +175,7 @@ def _read_listings(
             rows = tables.calls_of_table(
                 table, root / name, settings, notes, recordings=recordings, name=name, roles=roles
             )
-            listings.append(Listing(name, table, rows))
+            listings.append(Listing(name, table, rows, roles))
     listings.sort(key=lambda listing: listing.name)
     if not listings:
         raise CallmapError(f"There is no call in {quote_list(empty)} (in {root}). A call needs a row or an interval.")

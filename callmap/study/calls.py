@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from callmap.errors import LongRecordingsError
-from callmap.input import examples
+from callmap.input import examples, sources
 from callmap.input.audio import Clips, Measurement, Span, measure_calls
 from callmap.input.headers import COLUMNS
+from callmap.input.skipped import skipped_table
 from callmap.input.sound_files import stamp
-from callmap.input.sources import read_source
 from callmap.representation.store import digest
 from callmap.settings import MIN_CALLS, Settings
 from callmap.study.cache import Cache
@@ -39,6 +39,8 @@ class CallSet:
     files_key: str  # changes whenever one of the audio files does
     backgrounds: dict[str, tuple[int, int]]  # the size and date of each file that holds more than one call's sound
     confidence_filtered: bool = False  # min_confidence chose the rows
+    unsearched: dict[str, str] = field(default_factory=dict)  # as `sources.Source` has these two
+    columns_read: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def calls(self) -> pd.DataFrame:
@@ -66,7 +68,8 @@ class CallSet:
         """The rows that cannot be analysed: `filename`, `reason`, `onset_s` and `offset_s`."""
         unusable = ~self.rows["problem"].isin(["", NOT_IN_SUBSET])
         skipped = self.rows.loc[unusable, ["filename", "problem", "onset_s", "offset_s"]]
-        return skipped.rename(columns={"problem": "reason"}).reset_index(drop=True)
+        skipped = skipped.rename(columns={"problem": "reason"}).reset_index(drop=True)
+        return pd.concat([skipped, skipped_table(self.unsearched)], ignore_index=True) if self.unsearched else skipped
 
     def clips(self, calls: pd.DataFrame) -> Clips:
         """Give access to the audio of some of the calls."""
@@ -109,17 +112,25 @@ def call_id(filename: str, onset_s: float, offset_s: float, channel: int) -> str
     return "c" + hashlib.sha256(f"{filename}|{onset_s:.6f}|{offset_s:.6f}|{channel}".encode()).hexdigest()[:16]
 
 
+def read_source(source: Source, audio: Path | None, settings: Settings) -> sources.Source:
+    """List the calls of an example or a path."""
+    if isinstance(source, str):
+        source = examples.example_table(source, synthetic_calls=settings.synthetic_calls)
+    return sources.read_source(source, settings, audio=audio)
+
+
 def load_calls(
     source: Source, audio: Path | None, settings: Settings, cache: Callable[[], Cache] | None = None
 ) -> CallSet:
-    """Read a source and check its audio.
+    """Read a source and check its audio."""
+    return measured_calls(read_source(source, audio, settings), settings, cache)
+
+
+def measured_calls(read: sources.Source, settings: Settings, cache: Callable[[], Cache] | None = None) -> CallSet:
+    """Check the audio of a source's rows.
 
     A study passes its `cache`. Without one the calls are new ones to project: each is measured as if it were alone.
     """
-    path = (
-        examples.example_table(source, synthetic_calls=settings.synthetic_calls) if isinstance(source, str) else source
-    )
-    read = read_source(path, settings, audio=audio)
     rows = read.rows.reset_index(drop=True)
     rows["channel"] = rows["channel"].where(rows["channel"] > 0, settings.channel or 0)
     usable = rows.loc[rows["problem"] == "", ["filename", *Span._fields]]
@@ -172,7 +183,8 @@ def load_calls(
     ]
     surrounded = rows.loc[measured["surrounded"].astype(bool), "filename"].unique().tolist()
     backgrounds = {name: (stamps[name][0], stamps[name][1] // 10**9) for name in surrounded}
-    return CallSet(table, read.audio_folder, expansion, notes, key, backgrounds, read.confidence_filtered)
+    of_source = (read.confidence_filtered, read.unsearched, read.columns_read)
+    return CallSet(table, read.audio_folder, expansion, notes, key, backgrounds, *of_source)
 
 
 def _channel_notes(calls: pd.DataFrame) -> Iterator[str]:
