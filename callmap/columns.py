@@ -18,3 +18,5 @@ RESULTS = (
     "not_a_call",
     "unsure",
 )
+SEAL = "edit_check"  # shows whether a row's label or bounds were edited after it was written
+BY_A_MODEL = ("found_type", "cluster", "predicted_label", "suggested_label")

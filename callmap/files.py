@@ -37,6 +37,13 @@ def bundled(folder: str) -> Path:
     return (package / "bundled" if (package / "bundled").is_dir() else package.parent) / folder
 
 
+def relative_path(path: Path, start: Path) -> str:
+    """Write `path` as seen from the folder `start`, if that can be done."""
+    with suppress(ValueError):  # another drive
+        return "./" + Path(os.path.relpath(path, start)).as_posix()
+    return path.as_posix()
+
+
 def _would_run(text: str) -> bool:
     # Looking past apostrophes means that a label which really starts with '= is escaped too, and reads back whole.
     bare = text.lstrip("' \t\r\n")

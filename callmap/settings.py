@@ -34,7 +34,7 @@ PAPER: dict[str, Any] = {
     "distance": "pad",
 }
 
-PATH_SETTINGS = ("features_file", "recordings_table", "recording")
+PATH_SETTINGS = ("features_file", "recordings_table", "recording", "more_calls", "more_audio")
 
 DISTANCES = ("outline", "adapted", "pad", "stretch", "shift", "dtw", "features")
 
@@ -95,6 +95,8 @@ class LayoutSettings(Group):
     recordings_table: str | None = None
     scope_labels: bool = False
     keep_rows: Words | None = None
+    more_calls: str | None = None
+    more_audio: str | None = None
 
 
 class ReadingSettings(Group):

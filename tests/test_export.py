@@ -75,7 +75,8 @@ def test_an_edited_export_of_the_first_release_is_known_by_the_ledger(table, tmp
 def test_a_models_label_is_marked_and_never_comes_back_as_a_persons(table, tmp_path, kind):
     (path,) = export_annotations(table[8:].assign(labelled_by=["model", "person"]), tmp_path / "out", kind=kind)
     assert "model" in path.read_text()
-    assert read_source(path, Settings()).rows["label"].tolist() == ["", "a, b"]
+    rows = read_source(path, Settings()).rows
+    assert rows[["label", "labelled_by"]].to_numpy().tolist() == [["$x$", "model"], ["a, b", "person"]]
 
 
 def test_files_stay_inside_the_folder_and_labels_on_one_line(table, tmp_path):

@@ -5,11 +5,13 @@ from collections import Counter
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
 from callmap import files
-from callmap.input.outputs import EXPORT_SUFFIXES, RAVEN_MARK
-from callmap.input.tables import MODEL_MARK
+from callmap.columns import BY_A_MODEL
+from callmap.input import authorship
+from callmap.input.outputs import EXPORT_SUFFIXES
 from callmap.text import counted, quote_list
 from helpers.errors import CallmapError
 from helpers.log import log
@@ -29,7 +31,8 @@ def export_annotations(
     kind : {"raven", "audacity"}
     column : str
         What to show as each call's annotation: `label` (as reviewed), `cluster`, `suggested_label` or any other.
-        A `label` that a model gave is marked: in a column for Raven, and by ` [model]` for Audacity.
+        Who gave it is marked, with a model's `confidence` if the table has one: in columns for Raven, and in the
+        text for Audacity.
 
     Returns
     -------
@@ -42,18 +45,31 @@ def export_annotations(
     if "not_a_call" in table and table["not_a_call"].any():
         log.info("Left out %s marked as not a call.", counted(table["not_a_call"].sum(), "sound"))
         table = table[~table["not_a_call"]]
-    suffix = EXPORT_SUFFIXES[kind]
     # A tab or a line break would end the annotation early in both programs.
     texts = table[column].astype(str).fillna("").str.replace(r"[\t\r\n]+", " ", regex=True)
-    authors = table["labelled_by"].fillna("") if column == "label" and "labelled_by" in table else ""
+    authors = table.get("labelled_by", "") if column == "label" else "model" if column in BY_A_MODEL else ""
+    calls = table.reindex(columns=table.columns.union(["low_hz", "high_hz"])).assign(text=texts, author=authors)
+    calls["author"] = calls["author"].where(texts != "", "").fillna("")
+    sure = (
+        pd.to_numeric(calls.get("confidence", np.nan), errors="coerce")
+        if column in ("label", "predicted_label")
+        else np.nan
+    )
+    calls["confidence"] = pd.Series(sure, calls.index).where(calls["author"] == "model")
+    boxed = calls[["low_hz", "high_hz"]].notna().all(axis=1)
+    expansion = ((calls["offset_s"] - calls["onset_s"]) / calls["duration_s"]).round().clip(lower=1)
+    unboxed = (0, calls["sample_rate_hz"] / expansion / 2) if kind == "raven" else (np.nan, np.nan)
+    for name, bound in zip(("low_hz", "high_hz"), unboxed, strict=True):
+        calls[name] = calls[name].where(boxed, bound).round(1)
+    calls["seal"] = authorship.seals(calls, texts)
+
     recordings: dict[str, list[dict]] = {}
-    for call in table.assign(text=texts, author=authors).sort_values("onset_s", kind="stable").to_dict("records"):
+    for call in calls.sort_values("onset_s", kind="stable").to_dict("records"):
         recordings.setdefault(call["filename"], []).append(call)
-    paths = [Path(folder) / f"{stem}{suffix}" for stem in _stems(list(recordings))]
-    contents = [(_raven if kind == "raven" else _audacity)(calls).encode() for calls in recordings.values()]
-    files_to_write = dict(sorted(zip(paths, contents, strict=True)))
-    files.write_all_ours(files_to_write)
-    return list(files_to_write)
+    paths = [Path(folder) / f"{stem}{EXPORT_SUFFIXES[kind]}" for stem in _stems(list(recordings))]
+    contents = [(_raven if kind == "raven" else _audacity)(rows).encode() for rows in recordings.values()]
+    files.write_all_ours(dict(zip(paths, contents, strict=True)))
+    return sorted(paths)
 
 
 def _stems(filenames: list[str]) -> list[str]:
@@ -66,33 +82,29 @@ def _stems(filenames: list[str]) -> list[str]:
     return stems
 
 
-def _bounds(call: dict) -> tuple[float, float] | None:
-    return None if pd.isna(call.get("low_hz")) or pd.isna(call.get("high_hz")) else (call["low_hz"], call["high_hz"])
-
-
 def _quoted(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if text.startswith('"') else text
 
 
 def _raven(calls: list[dict]) -> str:
     box = "Begin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)"
-    lines = [f"Selection\tView\tChannel\t{box}\tAnnotation\tIndividual\t{RAVEN_MARK}"]
+    predicted = any(call["confidence"] >= 0 for call in calls)
+    marks = f"{authorship.RAVEN_AUTHOR}\t{authorship.RAVEN_SEAL}" + "\tConfidence" * predicted
+    lines = [f"Selection\tView\tChannel\t{box}\tAnnotation\tIndividual\t{marks}"]
     for number, call in enumerate(calls, start=1):
-        expansion = max(1, round((call["offset_s"] - call["onset_s"]) / call["duration_s"]))
-        low, high = _bounds(call) or (0, call["sample_rate_hz"] / expansion / 2)
-        times = f"{call['onset_s']:.9f}\t{call['offset_s']:.9f}"
+        place = "{channel}\t{onset_s:.9f}\t{offset_s:.9f}\t{low_hz:.1f}\t{high_hz:.1f}".format(**call)
+        texts = [call["text"], " ".join(call["individual"].split()), call["author"], call["seal"]]
+        texts += [f"{call['confidence']:.3f}" if call["confidence"] >= 0 else ""] * predicted
         # Selection tables are often opened in a spreadsheet.
-        texts = (call["text"], " ".join(call["individual"].split()), call["author"])
-        words = "\t".join(_quoted(files.escape(text)) for text in texts)
-        lines.append(f"{number}\tSpectrogram 1\t{call['channel']}\t{times}\t{low:.1f}\t{high:.1f}\t{words}")
+        lines.append("\t".join([str(number), "Spectrogram 1", place, *(_quoted(files.escape(text)) for text in texts)]))
     return "\n".join(lines) + "\n"
 
 
 def _audacity(calls: list[dict]) -> str:
     lines = []
     for call in calls:
-        text = call["text"] + (MODEL_MARK if call["author"] == "model" else "")
+        text = authorship.in_text(call["text"], call["author"], call["seal"], call["confidence"])
         lines.append(f"{call['onset_s']:.9f}\t{call['offset_s']:.9f}\t{_quoted(text)}")
-        if bounds := _bounds(call):
-            lines.append(f"\\\t{bounds[0]:.1f}\t{bounds[1]:.1f}")
+        if call["high_hz"] >= 0:
+            lines.append(f"\\\t{call['low_hz']:.1f}\t{call['high_hz']:.1f}")
     return "\n".join(lines) + "\n"

@@ -133,7 +133,13 @@ def _regions_inside(home: AudioFolder, notes: list[str]) -> Tables:
 
 
 def tables_in(
-    home: AudioFolder, names: list[str], recordings: Recordings, settings: Settings, notes: list[str]
+    home: AudioFolder,
+    names: list[str],
+    recordings: Recordings,
+    settings: Settings,
+    notes: list[str],
+    *,
+    ours_too: bool = False,
 ) -> Tables:
     """Read a folder's one call table, else its annotations. Empty for a folder of clips. `names` are not audio."""
     root = home.root
@@ -143,8 +149,11 @@ def tables_in(
     names = [name for name in names if not spoken_for or (root / name).resolve() not in spoken_for]
     kinds = _sort_files(root, names, settings, recordings, ours_too=False)
     has_audio = home.files and home in recordings.folders
-    if kinds["output"] and not (has_audio or kinds.keys() - {"output", "stray"}):  # a folder of exports was given
-        kinds |= _sort_files(root, list(kinds.pop("output")), settings, recordings, ours_too=True)
+    if ours_too or not (has_audio or kinds.keys() - {"output", "stray"}):  # a folder of exports was given
+        ours = outputs.annotations_among(kinds["output"]) or list(kinds["output"])  # where corrections are made
+        kinds["output"] = {name: table for name, table in kinds["output"].items() if name not in ours}
+        for kind, tables in _sort_files(root, ours, settings, recordings, ours_too=True).items():
+            kinds[kind] |= tables
     marks, untimed = kinds["annotations"], kinds["list of clips"]
     call_tables = kinds["call table"] or untimed
     _check_strays(kinds["stray"], call_tables, marks, root, recordings)
@@ -165,7 +174,7 @@ def tables_in(
     if passed_over := [name for name in kinds["output"] if not is_study((root / name).parent)]:
         notes.append(
             f"Passed over, as callmap's own output: {quote_list(passed_over, most=3)}. To use such a file, with any "
-            "changes that you made to it, give it as the source, or a folder that holds nothing else."
+            "changes that you made to it, give it as the source, or add it with more_calls=FOLDER."
         )
     if ignored := [name for name in kinds["stray"] | untimed if name not in call_tables]:
         notes.append(f"Ignored, as neither audio, call table nor annotations: {quote_list(ignored, most=3)}.")

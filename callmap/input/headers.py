@@ -16,7 +16,7 @@ from callmap.text import quote_list
 from helpers.errors import CallmapError
 
 COLUMNS = ("filename", "onset_s", "offset_s", "channel", "label", "individual", "low_hz", "high_hz", "problem")
-RESERVED = (*COLUMNS, *columns.MEASURED, "other_hashes", *columns.RESULTS)
+RESERVED = (*COLUMNS, *columns.MEASURED, "other_hashes", *columns.RESULTS, columns.SEAL)
 HEADER_WITHIN_ROWS = 50
 NO_COLUMN = ("", "none")
 

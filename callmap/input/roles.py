@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from callmap.input import headers, label_columns, times
+from callmap.input import authorship, headers, label_columns, times
 from callmap.input.headers import Roles, layout_of, matching
 from callmap.input.layouts import CUT_FROM
 from callmap.input.numbers import as_numbers, check_units
@@ -53,7 +53,7 @@ def find_roles(tables: Tables, path: Path, settings: Settings, notes: list[str],
     table, keys = _pooled(tables, roles["filename"], recordings)
     if settings.recording:
         keys = [(settings.recording, "")] * len(keys)
-    label_column = settings.label_column or table.attrs.get("label_column")
+    label_column = settings.label_column or authorship.label_column(table) or table.attrs.get("label_column")
     settings = settings.model_copy(update={"filename_column": roles["filename"], "label_column": label_column})
     for role in ("individual", "onset", "offset", "channel", "low", "high"):
         roles[role] = headers.find_column(table, role, path, settings, notes)

@@ -1,12 +1,13 @@
 """From a folder of clips, a call table or annotations to one table of calls. See docs/input-formats.md."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from callmap.errors import AudioOptionError
+from callmap.errors import AudioNotFoundError, AudioOptionError
+from callmap.files import relative_path
 from callmap.input import annotations, filters, headers, metadata, pairing, tables
 from callmap.input.folders import tables_in
 from callmap.input.headers import COLUMNS, NO_COLUMN, SYNONYMS
@@ -70,8 +71,11 @@ class Source:
     columns_read: dict[str, str] = field(default_factory=dict)
 
 
-def read_source(path: Path, settings: Settings, *, audio: Path | None = None) -> Source:
-    """Read a folder of clips, a call table, an annotation file or a folder of them. `audio` holds the recordings."""
+def read_source(path: Path, settings: Settings, *, audio: Path | None = None, ours_too: bool = False) -> Source:
+    """Read a folder of clips, a call table, an annotation file or a folder of them. `audio` holds the recordings.
+
+    With `ours_too`, callmap's own exports in a folder are read even if it holds other things.
+    """
     for given, error in ((path, CallmapError), (audio or path, AudioOptionError)):
         if not given.exists():
             raise error(f"{given} does not exist. Check the spelling; paths start from {Path.cwd()}.")
@@ -83,7 +87,7 @@ def read_source(path: Path, settings: Settings, *, audio: Path | None = None) ->
     per_recording, reading = metadata.read_recordings_table(settings, [home.root, audio or home.root], notes)
     if path.is_dir():
         home.files, others = walk(home.root)
-        found = tables_in(home, others, recordings, reading, notes)
+        found = tables_in(home, others, recordings, reading, notes, ours_too=ours_too)
     elif is_audio_name(path.name):
         home.files = [path.name]
         found = tables_in(home, [], recordings, reading, notes)
@@ -115,7 +119,27 @@ def read_source(path: Path, settings: Settings, *, audio: Path | None = None) ->
     confidence_filtered = _filter(rows, listings, settings, notes)
     unsearched = read_skipped(home.root / listings[0].name) if len(listings) == 1 else {}
     read = {f"{role}_column": name for one in listings for role in metadata.ROLES if (name := one.roles[role])}
-    return Source(rows, folder.root, list(dict.fromkeys(notes)), confidence_filtered, unsearched, read)
+    source = Source(rows, folder.root, list(dict.fromkeys(notes)), confidence_filtered, unsearched, read)
+    return _with_more_calls(source, Path(settings.more_calls), settings) if settings.more_calls else source
+
+
+def _with_more_calls(source: Source, path: Path, settings: Settings) -> Source:
+    """Add a second source. Where both list a recording, the second is taken to be a correction."""
+    audio = Path(settings.more_audio) if settings.more_audio else None
+    try:
+        more = read_source(path, Settings(missing=settings.missing), audio=audio, ours_too=True)
+    except (AudioNotFoundError, AudioOptionError) as error:
+        raise CallmapError(f"{error.problem} Give the recordings of more_calls with more_audio=FOLDER.") from None
+    names = {
+        name: relative_path(more.audio_folder / name, source.audio_folder).removeprefix("./")
+        for name in set(more.rows["filename"])
+    }
+    replaced = source.rows["filename"].isin(names.values())
+    rows = pd.concat([source.rows[~replaced], more.rows.assign(filename=more.rows["filename"].map(names))])
+    instead = f", in place of the source's {replaced.sum():,} in the same recordings" * bool(replaced.any())
+    notes = [*source.notes, *more.notes, f"{counted(len(more.rows), 'row')} came from {path}{instead}."]
+    rows = rows.fillna({name: "" for name in rows if name not in _NUMERIC}).reset_index(drop=True)
+    return replace(source, rows=rows, notes=list(dict.fromkeys(notes)))
 
 
 def _audio_folders(home: AudioFolder, audio: Path | None) -> list[AudioFolder]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from callmap.input import headers, times
+from callmap.input import authorship, headers, times
 from callmap.input.headers import COLUMNS, Roles, layout_of, matching, normalise
 from callmap.input.layouts import PLACEHOLDERS, PLAIN, REJECTIONS, Layout
 from callmap.input.numbers import read_channel, read_numbers, seconds
@@ -16,8 +16,6 @@ from callmap.input.roles import TIMES, find_roles
 from callmap.settings import Settings
 from callmap.text import counted
 from helpers.errors import CallmapError
-
-MODEL_MARK = " [model]"  # ends a model's label in exports that have no column to say so
 
 
 def _merge_selections(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
@@ -112,16 +110,6 @@ def _paths(table: pd.DataFrame, names: list[str], layout: Layout, exists: Callab
     return [paths[parts] for parts in rows]
 
 
-def _without_model_labels(table: pd.DataFrame, labels: list[str], notes: list[str]) -> list[str]:
-    """Blank the labels that our own output marks as a model's, which must not come back as a person's."""
-    by_model = np.array([label.endswith(MODEL_MARK) for label in labels], dtype=bool)
-    for name in matching(table, "labelledby(callmap)?"):
-        by_model |= (table[name] == "model").to_numpy(dtype=bool)
-    if by_model.any():
-        notes.append("Labels that a model gave in callmap are not read: those calls are unlabelled.")
-    return ["" if blank else label for label, blank in zip(labels, by_model, strict=True)]
-
-
 def calls_of_table(
     table: pd.DataFrame,
     path: Path,
@@ -148,8 +136,6 @@ def calls_of_table(
     if unreadable := int((np.isinf(values["low"]) | np.isinf(values["high"])).sum()):
         notes.append(f"Unreadable frequency bounds are not used: {counted(unreadable, 'row')} of {path.name}.")
     values = {role: np.where(np.isinf(numbers), np.nan, numbers) for role, numbers in values.items()}
-    if layout.selections and (values["low"] == 0).all() and len(set(values["high"])) == 1:
-        values["low"][:] = values["high"][:] = np.nan  # full-height selections say nothing about the band
     filenames = _paths(table, text("filename"), layout, recordings.exists)
     onset = values["onset"]
     offset = np.round(onset + values["duration"], 9) if roles["duration"] else values["offset"]
@@ -173,9 +159,14 @@ def calls_of_table(
     for row in np.flatnonzero(table[""] != ""):
         problem[row] = f"more cells than the header: row {table.index[row]} of {path.name}; is a separator unquoted?"
 
-    labels = text("label") if settings.label_column else _without_model_labels(table, text("label"), notes)
-    ours = (filenames, onset, offset, channel.clip(0), labels, text("individual"), values["low"], values["high"])
-    columns = dict(zip(COLUMNS, (*ours, problem), strict=True))
+    carried = authorship.read(table, roles["label"], np.column_stack([onset, offset, values["low"], values["high"]]))
+    problem[carried.get("not_a_call") == "model"] = "not a call, in a model's judgement"
+    if layout.selections and (values["low"] == 0).all() and len(set(values["high"])) == 1:
+        values["low"][:] = values["high"][:] = np.nan  # full-height selections say nothing about the band
+    ours = (filenames, onset, offset, channel.clip(0), text("label"), text("individual"), values["low"], values["high"])
+    columns = dict(zip(COLUMNS, (*ours, problem), strict=True)) | {
+        name: cells.tolist() for name, cells in carried.items()
+    }
     if not roles["filename"]:
         del columns["filename"]
     of_clips = {"recording": text("recording")} if roles["recording"] else {}
@@ -184,6 +175,7 @@ def calls_of_table(
     columns |= of_clips  # under our names, and under the user's own as well
     redundant = {"", *of_clips, *(column for role, column in roles.items() if not role.startswith("recording"))}
     redundant |= set(matching(table, "beginfile") if layout.selections else ())
+    redundant |= set(matching(table, authorship.OWN_COLUMNS) if carried else ())
     for column in table:
         if column not in redundant:
             columns[headers.unique_name(column.strip(), columns, notes)] = table[column].tolist()

@@ -33,13 +33,6 @@ def as_source(source: str | Path, base: Path = Path()) -> Source:
     return (base / Path(source).expanduser()).resolve()
 
 
-def relative_path(path: Path, start: Path) -> str:
-    """Write `path` as seen from the folder `start`, if that can be done."""
-    with suppress(ValueError):  # another drive
-        return "./" + Path(os.path.relpath(path, start)).as_posix()
-    return path.as_posix()
-
-
 def course_file() -> Path:
     """Find the course's study.toml: that which `CALLMAP_COURSE` names, else the nearest, else the package's own."""
     if "CALLMAP_COURSE" in os.environ:
@@ -159,7 +152,7 @@ def take_ownership(folder: Path, source: Source, calls: pd.DataFrame) -> None:
         log.info("The study %s was made from %s. Its source is now %s.", folder, owners[0], source)
         (folder / MOVED).touch()
     if set(owners) != {source} and files.is_writable(folder):
-        spellings = [source] if isinstance(source, str) else [source.as_posix(), relative_path(source, folder)]
+        spellings = [source] if isinstance(source, str) else [source.as_posix(), files.relative_path(source, folder)]
         files.write_whole(folder / OWNER, json.dumps(spellings).encode())
 
 

@@ -12,6 +12,7 @@ from callmap.analysis.spreading import CallGraph, call_graph
 from callmap.analysis.types import Types, find_types, without_junk
 from callmap.input import examples
 from callmap.input.audio import Clips
+from callmap.input.authorship import carried
 from callmap.input.sources import UnusedSettingError
 from callmap.representation.calls import Calls, options_of
 from callmap.representation.coordinates import Axes, principal_axes
@@ -153,10 +154,10 @@ class Pipeline:
         """Sentences on how the source was read."""
         return list(map(in_toml, self._measured.notes)) if self.recipe.file else self._measured.notes
 
-    @property
+    @cached_property
     def source_labels(self) -> np.ndarray:
         """Each call's label as the source gives it, shape (calls,); "" for none."""
-        return self._call_set.calls["label"].to_numpy(dtype=object)
+        return carried(self._call_set.calls)["original_label"].to_numpy(dtype=object)
 
     @property
     def callers(self) -> np.ndarray:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from callmap.columns import MAP_COLUMNS
+from callmap.columns import MAP_COLUMNS, SEAL
 from callmap.input.audio import Clips
+from callmap.input.authorship import prediction_seals
 from callmap.representation.calls import Calls, options_of
 from callmap.representation.distances import represent
 from callmap.settings import READING, LayoutSettings, Settings, check_names
@@ -106,6 +107,7 @@ def project(reference: Reference, rows: CallSet, new: Calls) -> Projection:
     results["nearest_id"] = reference.ids[neighbours.indices[:, 0]]
     calls = rows.calls.drop(columns="other_hashes")
     calls = calls.rename(columns={name: f"{name}_source" for name in results}).assign(**results)
+    calls[SEAL] = prediction_seals(calls)
     return Projection(
         calls, rows.skipped, neighbours, voters, spectrograms, frequencies_hz, settings, rows.notes, new.clips
     )

@@ -122,7 +122,7 @@ def _carried_over(saved: SettingsFile, source: Source, folder: Path) -> Recipe:
         if path.exists() or not (isinstance(saved.source, Path) and isinstance(source, Path)):
             return path
         old, new = (saved.source, source) if source.is_dir() else (saved.source.parent, source.parent)
-        moved = (new / folders.relative_path(path, old)).resolve()
+        moved = (new / files.relative_path(path, old)).resolve()
         return moved if moved.exists() else path
 
     given, audio = saved.given(), saved.audio and followed(saved.audio)

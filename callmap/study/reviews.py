@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from callmap.input.authorship import carried
 from callmap.settings import Settings
 from callmap.study import migration
 from callmap.study.calls import CallSet
@@ -60,7 +61,11 @@ class Reviews:
         self.path, self._calls, self._settings, self.revision = path, call_set.calls, settings, 0
         self._file, self._matcher = GuardedFile(path), Matcher(call_set, path.parent)
         self._audio_folder = call_set.audio_folder
-        self._source_labels = self._calls["label"].to_numpy(dtype=object)
+        # A source that callmap wrote brings people's decisions and a model's labels of its own.
+        self._carried = {name: cells.to_numpy(object) for name, cells in carried(self._calls).items()}
+        is_junk, authors = self._carried["not_a_call"] != "", self._carried["labelled_by"]
+        self._carried["decision"] = np.select([is_junk, authors == "person"], ["not_a_call", "relabel"], "")
+        self._source_labels = np.where(is_junk | (authors == MODEL), "", self._carried["label"])
         self._spelled = {one_line(label): label for label in set(self._source_labels)}
         self._rows = pd.DataFrame()
         self.refresh()
@@ -138,18 +143,20 @@ class Reviews:
         self._applied = self._shown(in_force)
         in_force = in_force[["call", "meant", "decision", "by_model", "how", "action"]]
         people, models = in_force[~in_force["by_model"]], in_force[in_force["by_model"]]
-        models = models[~models["call"].isin(people["call"]) & (self._source_labels[models["call"]] == "")]
         labelling, judged = people[people["decision"] != "unsure"], people[people["how"] != RENAMED]
+        decided, authors = self._carried["decision"], self._carried["labelled_by"]
+        self.stamps = _overlaid(np.full(len(decided), ""), people, people["action"])
+        is_free = (self._source_labels == "") & (decided == "") & (self.stamps == "")
+        models = models[is_free[models["call"]]]
 
-        labels = _overlaid(_overlaid(self._source_labels, models, models["meant"]), labelling, labelling["meant"])
-        authors = _overlaid(_overlaid(np.full(len(labels), "source"), models, MODEL), labelling, "person")
-        nothing = np.full(len(labels), "")
-        self.labels, self.labelled_by = labels, _frozen(np.where(labels == "", "", authors))
-        self.not_a_call = _frozen(_overlaid(nothing, labelling, labelling["decision"]) == "not_a_call")
-        self.decisions = _overlaid(nothing, judged, judged["decision"])
-        kinds = judged["decision"].mask(judged["how"] == "blind", "blind")
-        self.earlier = _overlaid(np.where(self._source_labels == "", "", "source"), judged, kinds)
-        self.stamps = _overlaid(nothing, people, people["action"])
+        labels = np.where(is_free & (authors == MODEL), self._carried["label"], self._source_labels)
+        self.labels = _overlaid(_overlaid(labels, models, models["meant"]), labelling, labelling["meant"])
+        authors = _overlaid(_overlaid(np.where(authors == "", "source", authors), models, MODEL), labelling, "person")
+        self.labelled_by = _frozen(np.where(self.labels == "", "", authors))
+        self.not_a_call = _frozen(_overlaid(decided, labelling, labelling["decision"]) == "not_a_call")
+        self.decisions = _overlaid(decided, judged, judged["decision"])
+        earlier = np.where((decided == "") & (self._source_labels != ""), "source", decided)
+        self.earlier = _overlaid(earlier, judged, judged["decision"].mask(judged["how"] == "blind", "blind"))
 
     @property
     def applied(self) -> pd.DataFrame:

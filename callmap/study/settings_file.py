@@ -10,6 +10,7 @@ from typing import Any
 
 import tomli_w
 
+from callmap.files import relative_path
 from callmap.representation.store import digest
 from callmap.settings import PATH_SETTINGS, Settings
 from callmap.study import folder as folders
@@ -62,7 +63,7 @@ class SettingsFile:
         record = self.record | {"saved_preset": values["preset"], "derived_hashes": hashes}
         for name in ("source", "audio", *PATH_SETTINGS):
             if (path := Path(str(values.get(name, "")))).is_absolute():
-                record[f"relative_{name}"] = folders.relative_path(path, folder)
+                record[f"relative_{name}"] = relative_path(path, folder)
                 values[name] = record[f"absolute_{name}"] = path.as_posix()
         return (HEADING + tomli_w.dumps(values | {"record": record, "versions": versions()})).encode()
 

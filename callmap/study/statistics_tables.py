@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from callmap import files
+from callmap.columns import BY_A_MODEL
 from callmap.representation.distances import representation_for
 from callmap.study.study import Study
 from callmap.text import quote_list
@@ -17,7 +18,7 @@ from helpers.spaces import Space
 
 MAX_CALLS = 2_000  # their matrix takes about 30 MB
 NUMBERED = ("found_type", "cluster")  # -1 is none
-FROM_A_MODEL = (*NUMBERED, "predicted_label", "suggested_label")
+
 
 GUIDE = """\
 Tables from the callmap study {name}. callmap's docs/method.md defines the columns; their names end in their units.
@@ -46,7 +47,7 @@ def _types(calls: pd.DataFrame, column: str) -> pd.DataFrame:
     names = calls[column].astype(str).fillna("")
     if column in NUMBERED:
         names = names.replace("-1", "")
-    by_model = calls["labelled_by"] == "model" if column == "label" else column in FROM_A_MODEL
+    by_model = calls["labelled_by"] == "model" if column == "label" else column in BY_A_MODEL
     authors = np.where(by_model, "model", "source or person")
     return pd.DataFrame({"type": names, "labelled_by": np.broadcast_to(authors, len(calls))})
 

@@ -14,7 +14,8 @@ from callmap import files
 from callmap.analysis import spreading
 from callmap.analysis.labelled_search import LabelledSearch
 from callmap.analysis.types import Types
-from callmap.columns import MAP_COLUMNS, RESULTS
+from callmap.columns import MAP_COLUMNS, RESULTS, SEAL
+from callmap.input import authorship
 from callmap.representation.store import Store
 from callmap.settings import AnalysisSettings, FigureSettings, MapSettings
 from callmap.study import folder as folders
@@ -27,8 +28,9 @@ from callmap.study.reviews import Reviews
 from callmap.study.saving import Makers
 from callmap.text import quote_list
 from helpers import spotter
-from helpers.errors import CallmapError
+from helpers.errors import CallmapError, NotDefinedError
 from helpers.headline import Headline, across, headline
+from helpers.log import log
 
 _JUNK = "\N{WASTEBASKET} not a call"
 
@@ -134,7 +136,7 @@ class Study(Pipeline):
             raise CallmapError("A subset can hold each call once, and these rows repeat.")
         analysed = listed[listed["problem"] == ""]
         if labels is not None:
-            analysed = analysed.assign(label=pd.array(labels, dtype="str"))
+            analysed = analysed.assign(label=pd.array(labels, dtype="str"), **dict.fromkeys(authorship.CARRIED, ""))
         # The other rows stay listed, so that their decisions, and their places in a bout, are known to be theirs.
         others = listed.drop(index=analysed.index[rows]).assign(problem=NOT_IN_SUBSET)
         call_set = replace(self._call_set, rows=pd.concat([analysed.iloc[rows], others]))
@@ -171,9 +173,9 @@ class Study(Pipeline):
         """A row per analysed call. `label` is the label after review, `original_label` the source's."""
 
         def compute() -> pd.DataFrame:
-            calls = self._call_set.calls.drop(columns="other_hashes")
+            calls = self._call_set.calls.drop(columns=["other_hashes", *authorship.CARRIED], errors="ignore")
             after = calls.columns.get_loc("individual") + 1
-            calls.insert(after, "original_label", calls["label"])
+            calls.insert(after, "original_label", pd.array(self.source_labels, dtype="str"))
             calls.insert(after + 1, "labelled_by", pd.array(self.reviews.labelled_by, dtype="str"))
             return calls.assign(label=pd.array(self.reviews.labels, dtype="str"))
 
@@ -294,20 +296,23 @@ class Study(Pipeline):
 
     def table(self, *, only_map: bool = False) -> pd.DataFrame:
         """Give the contents of calls.csv: `calls` with every result or, if `only_map`, with the 3D map."""
-        columns: dict[str, Any] = dict(zip(MAP_COLUMNS[3], self.embedding(3).T, strict=True))
-        if not only_map:
-            columns |= zip(MAP_COLUMNS[2], self.embedding(2).T, strict=True)
-            columns |= {
-                "found_type": self.types.assignments,
-                "membership": self.types.membership,
-                "cluster": self.clusters.assignments,
-                **self.suspects,
-                "predicted_label": pd.array(self.predictions.labels, dtype="str"),
-                "label_confidence": self.predictions.confidence,
-                "not_a_call": self.reviews.not_a_call,
-                "unsure": self.reviews.decisions == "unsure",
-            }
-        return self.calls.assign(**{name: columns[name] for name in RESULTS if name in columns})
+        steps: list[Callable[[], Any]] = [
+            lambda: zip(MAP_COLUMNS[3], self.embedding(3).T, strict=True),
+            lambda: zip(MAP_COLUMNS[2], self.embedding(2).T, strict=True),
+            lambda: {"found_type": self.types.assignments, "membership": self.types.membership},
+            lambda: {"cluster": self.clusters.assignments},
+            lambda: self.suspects.items(),
+            lambda: {"predicted_label": self.predictions.labels, "label_confidence": self.predictions.confidence},
+        ]
+        columns: dict[str, Any] = {} if only_map else dict.fromkeys(RESULTS, np.nan)
+        columns |= {"not_a_call": self.reviews.not_a_call, "unsure": self.reviews.decisions == "unsure"}
+        for step in steps[:1] if only_map else steps:
+            try:
+                columns.update(step())
+            except NotDefinedError as reason:
+                log.info("Some columns of calls.csv are empty. %s", reason)
+        table = self.calls.assign(**{name: columns[name] for name in RESULTS if name in columns})
+        return table.assign(**{SEAL: authorship.seals(table, self.labels)})
 
     def _record(self) -> dict[str, Any]:
         return saving.record(self._call_set, self._calls.supplied, self.settings)
