@@ -13,9 +13,10 @@ from callmap.analysis import differences, discriminant
 from callmap.analysis.comparison import compare_groups
 from callmap.analysis.repertoires import compare_repertoires
 from callmap.presentation.cli import main
+from callmap.presentation.comparison import file_stem
 from callmap.representation.coordinates import principal_coordinates
-from callmap.study.comparison import compare, file_stem
-from helpers import CallmapError, Study
+from callmap.study.comparison import compare
+from helpers import CallmapError, Study, plots
 from helpers.shuffling import find_design
 from helpers.spaces import VectorSpace
 
@@ -31,7 +32,7 @@ def test_null_data_are_rarely_significant_and_planted_effects_are_found(design):
 
 def test_ignoring_callers_finds_differences_that_are_not_there():
     calls = simulate("nested", np.random.default_rng(0))
-    assert differences.difference_test(calls.points, calls.groups, permutations=99)[1].p == 0.01
+    assert compare_groups(calls.points, calls.groups, {}, permutations=99).p == 0.01
 
 
 def test_few_arrangements_are_all_tried_once():
@@ -59,15 +60,14 @@ def test_a_design_that_cannot_answer_says_so(n_callers, n_groups, smallest):
     points = np.random.default_rng(0).normal(size=(len(callers), 4)) + 20 * groups[:, None]
     found = compare_groups(points, groups.astype(str), {"callers": callers})
     assert found.p == found.smallest_p == pytest.approx(smallest)
-    assert "cannot answer" in found.sentence
+    assert not found.test.can_answer
     assert (found.accuracy is None) == (n_callers == n_groups)
 
 
 def test_callers_that_each_change_in_their_own_way_are_told_from_a_shared_change():
     calls = simulate("own shifts", np.random.default_rng(1))
     found = compare_groups(calls.points, calls.groups.astype(str), {"callers": calls.callers}, permutations=99)
-    assert found.p > 0.05
-    assert "not in a way that the callers share" in str(found)
+    assert found.own_p < 0.05 < found.p
 
 
 def test_callers_that_share_a_few_recordings_are_not_replicates():
@@ -154,13 +154,14 @@ def test_the_design_is_seen_from_the_data(study):
 def test_options(study):
     assert compare(study, "sex", call_type="b").groups["calls"].sum() == 64
     assert compare(study, "mood: a/b", within_types=True).effect_size > compare(study, "mood: a/b").effect_size
-    assert len(compare(study, "mass").groups) == 3
+    assert len(compare(study, "mass", bins=3).groups) == 3
     by_day = compare(study, "sex", control="date")
     assert by_day.p > 0.05 and by_day.left_out == "callers"
 
 
 def test_without_callers_or_recordings_it_says_that_calls_are_not_independent(table, tmp_path):
-    found = compare(Study(table, out=tmp_path / "study", individual_column="none"), "sex")
+    pd.read_csv(table).drop(columns=["bird", "date"]).to_csv(tmp_path / "calls.csv", index=False)
+    found = compare(Study(tmp_path / "calls.csv", audio=table.parent, out=tmp_path / "study"), "sex")
     assert found.design == "uncontrolled"
     assert "not independent" in str(found)
 
@@ -186,7 +187,13 @@ def test_the_command_writes_its_record_and_figure_inside_the_study(study, capsys
     record = json.loads((study.folder / f"{file_stem('mood: a/b')}.json").read_bytes())
     assert record["design"] == "crossed" and record["p"] == compare(study, "mood: a/b").p
     assert record["sentence"] in capsys.readouterr().out
-    assert len(list(study.folder.glob("compare-*.png"))) == 1
+    assert len(list(study.folder.glob("compare-*.png"))) == 2
+    traits = pd.read_csv(study.folder / f"{file_stem('mood: a/b')}-traits.csv", index_col="trait")
+    pitch = traits.loc["f0_mean_hz"]
+    assert pitch["contrast"] == "calm vs alarm" and pitch["low"] < -0.4 * (900 + 90 * 3.5) < pitch["high"]
+    assert pitch["p_adjusted"] < 0.05 < traits.at["duration_99_s", "p_adjusted"]
+    assert f"ean pitch was {-pitch['effect']:.0f} Hz lower for mood: a/b “calm” than for “alarm”" in record["sentence"]
+    assert [draw().caption != "" for draw in plots.comparison.figures(study).values()] == [True, True]
     assert file_stem("sex") == "compare-sex" and file_stem("a/b") != file_stem("a_b")
 
 
@@ -194,7 +201,7 @@ def test_unlabelled_calls_are_compared_by_their_found_types(table, tmp_path):
     study = Study(table, out=tmp_path / "study", label_column="none", n_types=2)
     found = compare(study, "sex")
     assert list(found.repertoires.use.index) == ["0", "1"]
-    assert "those that callmap found" in found.sentence
+    assert "groups that were found from the sound" in found.sentence
 
 
 def test_callers_are_never_compared_in_a_space_that_hides_them(study):
@@ -220,9 +227,9 @@ def test_groups_whose_backgrounds_differ_are_told_so_in_the_sentence(tmp_path):
 def test_within_types_the_types_own_means_play_no_part():
     rng = np.random.default_rng(0)
     calls = simulate("types", rng)
-    design = find_design(calls.groups, calls.levels, types=calls.types)
+    cells = differences.Cells(find_design(calls.groups, [calls.callers], types=calls.types), calls.types)
     moved = calls.points + 50 * rng.normal(size=(2, 8))[calls.types]
-    one, other = (differences.permutation_test(each, design, types=calls.types) for each in (calls.points, moved))
+    one, other = (differences.permutation_test(each, cells) for each in (calls.points, moved))
     assert one.statistics == pytest.approx(other.statistics)
 
 
@@ -230,10 +237,47 @@ def test_a_group_that_no_shuffle_reaches_is_not_claimed_to_differ():
     groups, callers = np.repeat(["mon", "tue", "fri"], 20), np.repeat([0, 0, 1], 20)
     points = np.random.default_rng(0).normal(size=(60, 3)) + 5 * (groups == "tue")[:, None]
     found = compare_groups(points, groups, {"callers": callers}, permutations=99)
-    assert "('mon', 'tue'): p = 0.01 (40 calls" in found.sentence
-    assert "among them all of 'fri'" in str(found)
+    assert (found.p, found.groups["calls"].to_dict(), set(found.untested)) == (0.01, {"mon": 20, "tue": 20}, {"fri"})
 
 
 def test_a_result_from_one_animal_says_so(study):
     found = compare(study.subset(study.callers == "b1"), "mood: a/b", control="date")
     assert "holds for that animal only" in str(found)
+
+
+def test_what_a_design_cannot_show_is_said(study):
+    assert "cannot answer" in compare(study.subset(np.isin(study.callers, ["b0", "b1", "b2", "b3"])), "sex").sentence
+    assert "for these callers only" in compare(study.subset(np.isin(study.callers, ["b1", "b2"])), "mood: a/b").sentence
+
+
+def test_days_bouts_and_copies_are_kept_together(tmp_path):
+    rng, rows = np.random.default_rng(0), []
+    for day in range(4):
+        samples = rng.normal(0, 0.01, 80_000)
+        for start in [*range(4000, 12_000, 2000), *range(50_000, 58_000, 2000)]:
+            samples[start : start + 800] += np.sin(rng.uniform(0.7, 0.9) * np.arange(800)) / 2
+            rows.append((f"{day}.wav", start / 8000, start / 8000 + 0.1, day // 2, "ab"[day % 2], "ab"[start > 20_000]))
+        soundfile.write(tmp_path / f"{day}.wav", samples, 8000)
+    soundfile.write(tmp_path / "copy.wav", samples, 8000, subtype="PCM_16")
+    rows += [("copy.wav", *row[1:]) for row in rows[-8:]]
+    columns = ["filename", "onset_s", "offset_s", "day", "by_file", "by_bout"]
+    pd.DataFrame(rows, columns=columns).to_csv(tmp_path / "calls.csv", index=False)
+    study = Study(tmp_path / "calls.csv", out=tmp_path / "study", n_types=1)
+    assert list(study.units) == ["days", "recordings", "bouts", "copies"]
+    by_file, by_bout = (compare(study, by) for by in columns[-2:])
+    assert by_file.shuffled == "whole recordings within each of 2 days" and len(by_file.test.statistics) == 4
+    assert by_bout.shuffled == "whole bouts within each of 2 days" and by_bout.groups["calls"].sum() == 32
+
+
+def test_a_measurement_gives_slopes_and_numbers_can_be_names(table, tmp_path):
+    calls = pd.read_csv(table)
+    calls = calls[calls["mood: a/b"] == "calm"].assign(mass=lambda calls: 50 - 3 * (calls.index % 8))
+    calls.assign(site=calls.index % 4 + 1).to_csv(tmp_path / "calls.csv", index=False)
+    study = Study(tmp_path / "calls.csv", audio=table.parent, out=tmp_path / "study")
+    mass = compare(study, "mass")
+    assert mass.p < 0.05 and "peak frequency fell by" in mass.sentence.lower() and "read as a measurement" in str(mass)
+    assert mass.traits.set_index("trait").at["f0_mean_hz", "effect"] == pytest.approx(-30, abs=1)
+    assert "read as names of groups" in str(compare(study, "site"))
+    assert compare(study, "site", read_as="measurement").per and not compare(study, "mass", read_as="groups").per
+    voices = compare(study, "individual").traits.set_index("trait")["repeatability"]
+    assert voices["duration_99_s"] < 0.1 and voices["f0_mean_hz"] > 0.95

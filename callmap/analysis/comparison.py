@@ -1,64 +1,68 @@
-"""One comparison of groups of calls: its test, effect size, accuracy and repertoires (docs/comparing.md)."""
+"""The statistics of one comparison, on arrays: its test, effect size, accuracy and traits (docs/comparing.md)."""
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from callmap.analysis import differences, discriminant
-from callmap.analysis.repertoires import Repertoires
-from callmap.text import counted, quote_list
+from callmap.analysis.differences import Cells
+from callmap.analysis.traits import trait_table
 from helpers.errors import NotDefinedError
+from helpers.headline import across
 from helpers.labels import encode
-from helpers.shuffling import ALPHA, PERMUTATIONS, Design, combine, has_one_group
+from helpers.shuffling import ALPHA, PERMUTATIONS, Design, combine, find_design, has_one_group, standardised
+
+# Different voices that all rise in pitch move in different directions among spectrograms, but in the same one in these.
+PLAIN_TRAITS = ["centroid_hz", "bandwidth_hz", "duration_99_s"]
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
-    """Whether groups of calls sound different. Printing it gives the result in words.
+class Evidence:
+    """What `compare_groups` found.
 
     Attributes
     ----------
-    by : the column that gave the groups.
-    groups : a row for each group that the test could compare, with its `calls` and `units`.
-    design : "crossed" (shuffled within each unit), "nested" (whole units shuffled) or "uncontrolled".
-    control : what the units are, such as "callers"; "" if uncontrolled.
+    groups : a row for each group that the test could compare, with its `calls` and `units`. A measurement has one.
+    units, untested : how many units took part, and the group of each call that no shuffle could move.
+    control : what the units are, such as "callers"; "" if there are none.
     crossed_units, nested_units : how many units have several groups, and how many only one.
-    shuffled : what was shuffled, in words.
-    p, smallest_p : the permutation p, and the least that this design could give.
+    test, shuffles, levels : the test that is reported, the design that it shuffled, and that design's kinds of unit.
+    p_by_level : the p from shuffling the control, and from each smaller unit that cuts across it. The largest counts.
+    own_p : if crossed units do not agree, the p of any difference within them; else None.
     effect_size : the share of variance that the groups explain, beyond shuffled groups.
-    accuracy, chance : balanced accuracy on the `left_out` units, and that of a guess; 0 to 1, or None.
-    confusion : true groups by predicted groups, as shares; or None.
+    classification, left_out : how well left-out calls were classified, or None, and what was left out in turn.
     beecher_bits : Beecher's information statistic, when callers are compared.
-    repertoires : how the groups use the call types, or None.
-    background : the same comparison of the quiet sound around the calls, or None.
-    types_note : that a model gave or found the call types, if one did.
-    scope : which calls were compared, in words, if not all alike.
-    independent : False if the groups are labels that were given with the help of the same distances.
-    notes : what was left out, and what the result does not show.
+    effects, unit_means : the `traits.trait_table`, and the traits' means by `unit` and `group`. Empty without traits.
     """
 
-    by: str
     groups: pd.DataFrame
-    design: str
+    units: int
+    untested: np.ndarray
     control: str
     crossed_units: int
     nested_units: int
-    shuffled: str
     test: differences.PermutationTest
+    shuffles: Design
+    levels: list[str]
+    p_by_level: dict[str, float]
+    own_p: float | None
     effect_size: float
     classification: discriminant.Classification | None
     left_out: str
-    beecher_bits: float | None = None
-    repertoires: Repertoires | None = None
-    background: "Comparison | None" = None
-    types_note: str = ""
-    scope: str = ""
-    independent: bool = True
-    notes: list[str] = field(default_factory=list)
+    beecher_bits: float | None
+    effects: pd.DataFrame
+    unit_means: pd.DataFrame
+
+    @property
+    def design(self) -> str:
+        """The design of most units: "crossed" (shuffled within each), "nested" (whole) or "uncontrolled"."""
+        return (
+            "uncontrolled" if not self.control else "crossed" if self.crossed_units >= self.nested_units else "nested"
+        )
 
     @property
     def p(self) -> float:
@@ -85,257 +89,150 @@ class Comparison:
         """True groups by predicted groups. Each row adds up to 1."""
         return self.classification.confusion if self.classification else None
 
-    @property
-    def sentence(self) -> str:
-        """The result, worded for a paper."""
-        parts = [self._verdict(), self._sizes(), self.background_note, self._repertoire(), self.types_note]
-        return " ".join(filter(None, parts))
-
-    @property
-    def background_note(self) -> str:
-        """Whether the sound around the calls tells the groups apart as well; "" if that was not tested."""
-        if self.background is None or not self.background.test.can_answer:
-            return ""
-        test = f"p = {self.background.p:.3g}"
-        if self.background.classification:
-            test += f"; accuracy {self.background.accuracy:.1%}, chance {self.background.chance:.1%}"
-        if self.background.p >= ALPHA:
-            return f"We found no evidence that the background alone differed ({test})."
-        return f"The background alone also differed ({test}), so the difference may not lie in the calls alone."
-
-    def _verdict(self) -> str:
-        count = len(self.test.statistics)
-        tried = f"all {count:,} arrangements" if self.test.exact else counted(count - 1, "permutation")
-        method = f"{counted(self.groups['calls'].sum(), 'call')}{self.scope}; {tried} of {self.shuffled}"
-        subject = f"by {self.by} ({quote_list(self.groups.index)})"
-        if not self.test.can_answer:
-            return (
-                f"This design cannot answer whether calls differ {subject}: the smallest p that it could give is "
-                f"{self.smallest_p:.3g} ({method})."
-            )
-        found = "Calls differed" if self.p < ALPHA else "We found no evidence that calls differed"
-        caveat = "" if self.control else ", treating calls as independent, which they may not be"
-        caveat += "" if self.independent else " (not independent: the labels were given with the help of the map)"
-        return f"{found} {subject}{caveat}: p = {self.p:.3g} ({method})."
-
-    def _sizes(self) -> str:
-        if not self.test.can_answer and self.beecher_bits is None:
-            return ""
-        within = f" within {self.control}" if self.design == "crossed" else ""
-        text = f"The groups explained {max(self.effect_size, 0):.1%} of the variance{within} (adjusted R²)."
-        if self.classification:
-            text += (
-                f" A linear discriminant had a balanced accuracy of {self.accuracy:.1%} on left-out {self.left_out}"
-                f" (chance {self.chance:.1%})."
-            )
-        if self.beecher_bits is not None:
-            text += f" Beecher's information statistic was {self.beecher_bits:z.2f} bits."
-        return text
-
-    def _repertoire(self) -> str:
-        if self.repertoires is None or not self.repertoires.test.can_answer:
-            return ""
-        p, shared, count = self.repertoires.test.p, len(self.repertoires.shared), len(self.repertoires.use)
-        found = "The groups differed" if p < ALPHA else "We found no evidence that the groups differed"
-        return f"{found} in how often they used each call type (p = {p:.3g}); {shared} of {count} types were shared."
-
-    def __repr__(self) -> str:
-        return f"<Comparison by {self.by!r}: {self.design}, p = {self.p:.3g}>"
-
-    def __str__(self) -> str:
-        return "\n".join([f"Design: {self._design()}.", self.sentence, *(f"- {note}" for note in self.notes)])
-
-    def _design(self) -> str:
-        if not self.control:
-            return self.design
-        if self.crossed_units and self.nested_units:
-            counts = f"{self.crossed_units:,} with several groups and {self.nested_units:,} with only one"
-            return f"a mixture of crossed and nested (of the {self.control}, {counts})"
-        if self.crossed_units:
-            return f"crossed with {self.control} (each has several groups)"
-        return f"nested ({self.control} each have one group)"
-
-    def _repr_pretty_(self, printer: Any, _: bool) -> None:
-        printer.text(str(self))  # a notebook must show the notes too
-
 
 def compare_groups(
     points: np.ndarray,
     groups: Any,
     levels: Mapping[str, np.ndarray],
     *,
-    by: str = "group",
+    amounts: np.ndarray | None = None,
     types: np.ndarray | None = None,
-    measures: np.ndarray | None = None,
+    traits: pd.DataFrame | None = None,
+    plain_traits: bool = False,
     individuality: bool = False,
     permutations: int = PERMUTATIONS,
     seed: int = 0,
-) -> Comparison:
+) -> Evidence:
     """Compare groups of calls, given as arrays. `helpers.compare` does this for a column of a study.
 
     Parameters
     ----------
     points : (calls, dimensions) array
-        From `differences.principal_coordinates`.
+        Such as `study.coordinates`.
     groups : (calls,) array-like of str
         Every call must have one.
     levels : dict of plural noun -> (calls,) array
         What makes calls alike: the control, such as "callers", then smaller units, such as "recordings".
-    by : str
-        What to call the groups.
+    amounts : (calls,) array, optional
+        The number that each call's group stands for, to test for a trend along it.
     types : (calls,) array, optional
         Compare within these.
-    measures : (calls, few) array, optional
-        From `differences.plain_measures`. Only the test uses them.
+    traits : DataFrame, optional
+        As for `traits.trait_table`.
+    plain_traits : bool
+        Let the test look at the `PLAIN_TRAITS` too.
     individuality : bool
         The groups are the callers.
     permutations, seed : int
 
     Returns
     -------
-    Comparison
+    Evidence
     """
-    names, codes = encode(groups)
+    groups, (names, codes) = np.asarray(groups), encode(groups)
     control, units = next(iter(levels.items()), ("", np.arange(len(codes))))
+    values = None if amounts is None else differences.means_by(amounts, codes)
+    views = [points]
+    if traits is not None and plain_traits:
+        views.append(standardised(np.log(traits[PLAIN_TRAITS].to_numpy())))
     if types is not None:
-        points = differences.without_types(points, types, units)
-        measures = None if measures is None else differences.without_types(measures, types, units)
-    blocks = dict(levels)
+        views = [differences.without_types(view, types, units) for view in views]
+        traits = None if traits is None else traits - traits.groupby(types).transform("mean") + traits.mean()
     if individuality and "days" in levels:
         # Two animals recorded on one day rarely share a microphone, so each one's day is a unit of its own.
-        blocks["days"] = combine(levels["days"], codes)
+        levels = {**levels, "days": combine(levels["days"], codes)}
 
-    options: dict[str, Any] = {"types": types, "measures": measures, "permutations": permutations, "seed": seed}
-    design, test = differences.difference_test(points, codes, list(blocks.values()), **options)
+    cells = designs(codes, levels, types, values)
+    design = cells[control].design
     if not design.movable.any():
-        raise NotDefinedError(f"No two calls that could be compared differ in {by}.")
-    whole = design.depths == 0
-    nested, crossed = int(whole.sum()), len(np.unique(design.units[~whole]))
-    shuffled = _shuffled(design, list(levels))
-    notes = _design_notes(control, test, crossed)
+        raise NotDefinedError("No two calls that could be compared are in different groups.")
+    options: dict[str, Any] = {"permutations": permutations, "seed": seed}
+    tests = {noun: differences.difference_test(views, one, **options) for noun, one in cells.items()}
+    weakest = max(tests, key=lambda noun: tests[noun].p)
+    kinds = {noun: levels if noun == control else {noun: levels[noun]} for noun in cells}
+    nested, crossed = int((design.depths == 0).sum()), len(set(design.units[design.depths > 0]))
+    own_p = None
+    if tests[control].general and tests[control].p >= ALPHA and not nested:
+        own_p = differences.difference_test(views, cells[control], general=False, **options).p
 
-    if levels and test.general and test.p >= ALPHA and not nested:
-        own = differences.difference_test(points, codes, list(blocks.values()), general=False, **options)[1]
-        if own.p < ALPHA:
-            notes.append(
-                f"Within these {control} the groups did differ (p = {own.p:.3g}), but not in a way that the {control} "
-                "share. Each may change in its own way, or its groups may come from different bouts or sittings."
-            )
-
-    for noun in _straddling(codes, levels):
-        # Such units tie calls together across the control's, so the claim must survive shuffling them as well.
-        other_design, other = differences.difference_test(points, codes, [levels[noun]], **options)
-        notes.append(
-            f"Most {noun} have one value of {by} and span several {control}, so whole {noun} were shuffled too "
-            f"(p = {other.p:.3g}, against {test.p:.3g}). The larger p is reported."
-        )
-        if other.p > test.p:
-            test, shuffled = other, _shuffled(other_design, [noun])
-
-    noun = independent_level(codes, levels)
-    held_out = levels if noun == control else {noun: levels[noun]}
-    classification, left_out = _classify(points, groups, held_out, crossed=crossed > 0, seed=seed)
-    if classification is None:
-        notes.append(f"There is no accuracy: it needs at least two groups that each have two {control or 'calls'}.")
-    elif missing := [name for name in names if name not in classification.confusion]:
-        notes.append(f"The accuracy leaves out {quote_list(missing)}: too few {left_out} to learn from.")
-    if classification and classification.accuracy <= classification.chance and test.p < ALPHA:
-        notes.append(f"The accuracy is no better than chance: {left_out} differ more than the groups do.")
-    bits = None
+    classification, left_out, bits, effects, unit_means = None, "", None, pd.DataFrame(), pd.DataFrame()
+    if amounts is None:
+        classification, left_out = _classify(views[0], groups, [*kinds.values()][-1], crossed > 0, seed)
     if individuality:
         with suppress(NotDefinedError):
-            bits = discriminant.beecher(points, codes)
+            bits = discriminant.beecher(views[0], codes)
+        # Callers who were each recorded once have only their calls to be set against.
+        options["sittings"] = units if tests[weakest].can_answer else np.arange(len(codes))
+    if traits is not None:
+        effects = most_cautious([trait_table(traits, one, names, **options) for one in cells.values()])
+        unit_means = (
+            traits.groupby([units, groups if amounts is None else amounts]).mean().rename_axis(["unit", "group"])
+        )
 
     tested = design.movable[design.blocks]
-    sizes = pd.Series(units[tested]).groupby(codes[tested]).agg(calls="size", units="nunique")
-    sizes = sizes.rename(index=dict(enumerate(names)))
-    if not tested.all():
-        untested = [name for name in names if name not in sizes.index]
-        which = f", among them all of {quote_list(untested)}" if untested else ""
-        notes.append(f"The test leaves out {counted((~tested).sum(), 'call')} with no other {by} to swap with{which}.")
-    kind = "crossed" if crossed >= nested else "nested"
-    return Comparison(
-        by=by,
-        groups=sizes,
-        design=kind if levels else "uncontrolled",
+    sizes = pd.Series(units[tested]).groupby(codes[tested] * (amounts is None)).agg(calls="size", units="nunique")
+    return Evidence(
+        groups=sizes.rename(index=dict(enumerate(names if amounts is None else ["all"]))),
+        units=len(set(units[tested])),
+        untested=groups[~tested],
         control=control,
         crossed_units=crossed,
         nested_units=nested if levels else 0,
-        shuffled=shuffled,
-        test=test,
-        effect_size=differences.effect_size(points, design, seed=seed),
+        test=tests[weakest],
+        shuffles=cells[weakest].design,
+        levels=list(kinds[weakest]),
+        p_by_level={noun: test.p for noun, test in tests.items()},
+        own_p=own_p,
+        effect_size=differences.effect_size(views[0], cells[control], seed=seed),
         classification=classification,
         left_out=left_out,
         beecher_bits=bits,
-        notes=notes,
+        effects=effects,
+        unit_means=unit_means,
     )
 
 
-def _shuffled(design: Design, nouns: list[str]) -> str:
-    """Say in words what a design shuffles."""
-    if not nouns:
-        return "single calls"
-    whole, within = design.movable & (design.depths == 0), design.movable & (design.depths > 0)
-    parts = []
-    if within.any():
-        several = np.bincount(design.blocks) > 1
-        kinds = [f"whole {nouns[depth]}" for depth in np.unique(design.depths[within & several])]
-        kinds += ["calls"] if (within & ~several).any() else []
-        count = len(np.unique(design.units[within]))
-        where = f"each of {count:,}" if count > 1 else "one of the"
-        parts.append(f"{' and '.join(kinds)} within {where} {nouns[0]}")
-    if whole.any():
-        parts.append(f"{whole.sum():,} whole {nouns[0]}")
-    return ", and of ".join(parts)
+def designs(codes: np.ndarray, levels: Mapping[str, np.ndarray], types: Any, amounts: Any) -> dict[str, Cells]:
+    """Give the shuffles that a claim must survive: the control's, then those of units that cut across it."""
+    shuffled = {next(iter(levels), ""): [*levels.values()]} | {
+        noun: [levels[noun]] for noun in straddling(codes, levels)
+    }
+    return {noun: Cells(find_design(codes, units, types=types), types, amounts) for noun, units in shuffled.items()}
 
 
-def _design_notes(control: str, test: differences.PermutationTest, crossed: int) -> list[str]:
-    if not control:
-        return [
-            "The calls are not independent if an animal or a recording gave more than one, and nothing here could be "
-            "controlled for. The p and the accuracy are then too good. Add the callers as a column, or name a control."
-        ]
-    if not test.can_answer and crossed:
-        return [f"There is too little to shuffle. It needs more {control}, or more days or recordings of each group."]
-    if not test.can_answer:
-        return [
-            f"The groups cannot be told from the {control} themselves, however many calls there are. Two groups need "
-            f"about 4 {control} each, or {control} that have both."
-        ]
-    if crossed and not test.general:
-        return [
-            f"Fewer than {differences.MIN_REPLICATES} {control} have the same groups to compare, so the result holds "
-            f"for these {control} only."
-        ]
-    return []
+def repeats(copies: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Mark the calls (calls,) whose group already has a copy of them. They are no further evidence."""
+    return pd.Series(combine(copies, groups)).duplicated().to_numpy()
 
 
-def _straddling(codes: np.ndarray, levels: Mapping[str, np.ndarray]) -> list[str]:
+def straddling(groups: np.ndarray, levels: Mapping[str, np.ndarray]) -> list[str]:
     """Name the smaller levels that, for most calls, hold one group but several of the control's units."""
-    if not levels:
-        return []
-    (_, units), *smaller = levels.items()
-    return [
-        noun
-        for noun, values in smaller
-        if noun != "days" and (has_one_group(codes, values) & ~has_one_group(units, values)).mean() > 0.5
-    ]
+    control, *smaller = [*levels] or [""]
+    spans = {
+        noun: has_one_group(groups, levels[noun]) & ~has_one_group(levels[control], levels[noun]) for noun in smaller
+    }
+    return [noun for noun in reversed(smaller) if spans[noun].mean() > 0.5]
 
 
-def independent_level(groups: np.ndarray, levels: Mapping[str, np.ndarray]) -> str:
-    """Name the level whose units are replicates: the control, unless it cuts across callers that have one group."""
-    return "callers" if "callers" in _straddling(groups, levels) else next(iter(levels), "")
+def most_cautious(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """Give the first table of traits, with the largest p and the widest interval that any of them has."""
+    table, *others = (one.set_index(["group", "trait"]) for one in tables)
+    for other in (one.reindex(table.index) for one in others):
+        table[["p", "p_adjusted"]] = np.maximum(table[["p", "p_adjusted"]], other[["p", "p_adjusted"]].fillna(1))
+        table["low"] = np.minimum(table["low"], table["effect"] + other["low"] - other["effect"])
+        table["high"] = np.maximum(table["high"], table["effect"] + other["high"] - other["effect"])
+    return table.reset_index()
 
 
 def _classify(
-    points: np.ndarray, groups: Any, levels: Mapping[str, np.ndarray], *, crossed: bool, seed: int
+    points: np.ndarray, groups: Any, levels: Mapping[str, np.ndarray], crossed: bool, seed: int
 ) -> tuple[discriminant.Classification | None, str]:
     """Leave out the control's units. If each has groups of its own, as with song syllables, leave out smaller ones."""
-    candidates = {**levels, "calls": np.arange(len(points))}
-    (noun, units), *smaller = candidates.items()
+    (noun, units), *smaller = {**levels, "calls": np.arange(len(points))}.items()
     with suppress(NotDefinedError):
         return discriminant.classify_left_out(points, groups, units, seed=seed), noun
-    for noun, values in smaller if crossed else []:
+    noun, values = across(dict(smaller), groups)
+    if crossed and noun:
         with suppress(NotDefinedError):
             return discriminant.classify_left_out(points, groups, values, within=units, seed=seed), noun
     return None, ""

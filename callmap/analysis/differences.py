@@ -1,23 +1,28 @@
 """Do groups of calls differ? A permutation test and its effect size (docs/comparing.md)."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from helpers.shuffling import ALPHA, PERMUTATIONS, Design, combine, find_design, p_value, standardised
+from helpers.shuffling import ALPHA, PERMUTATIONS, Design, combine, p_value, standardised
 
 SHRINKAGE = 1.0  # added to every variance, as a multiple of their mean, so that faint directions are not blown up
 MIN_REPLICATES = 5  # fewer callers cannot show that they agree
 MAX_REPLICATES = 50  # more are pooled at random, which bounds the work
 
 
+def sums_by(values: np.ndarray, codes: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
+    """Add up the rows of `values` (n, d) by `codes` (n,)."""
+    return csr_array((weights * np.ones(len(codes)), (codes, np.arange(len(codes))))) @ values
+
+
 def means_by(values: np.ndarray, codes: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Average the rows of `values` (n, d) by `codes` (n,), which number their sets from 0 without a gap."""
     weights = np.ones(len(codes)) if weights is None else weights
-    shares = weights / np.bincount(codes, weights)[codes]
-    return csr_array((shares, (codes, np.arange(len(codes))))) @ values
+    return sums_by(values, codes, weights / np.bincount(codes, weights)[codes])
 
 
 def centred(values: np.ndarray, codes: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
@@ -74,14 +79,77 @@ class PermutationTest:
         return self.smallest_p < ALPHA
 
 
+class Cells:
+    """A design's calls as they are compared. A cell is a block's calls of one type; its stratum is its pool and type.
+
+    Parameters
+    ----------
+    design : Design
+    types : (calls,) array, optional
+        Every arrangement's groups are contrasted within each of these, so its use of them plays no part.
+    amounts : (groups,) array, optional
+        The measurement that each group stands for. There is then one contrast, the trend along it.
+
+    Attributes
+    ----------
+    of_call : (calls,) each call's cell.
+    blocks, strata, units, weights : (cells,)
+    whole : (cells,) whether the cell's unit is shuffled whole.
+    general : whether there are enough units, such as callers, to show that they agree.
+    """
+
+    def __init__(self, design: Design, types: np.ndarray | None = None, amounts: np.ndarray | None = None) -> None:
+        kinds = np.zeros(len(design.blocks), int) if types is None else types
+        self.design, self.amounts, self.of_call = design, amounts, combine(design.blocks, kinds)
+        _, first, sizes = np.unique(self.of_call, return_index=True, return_counts=True)
+        self.blocks = design.blocks[first]
+        self.strata = combine(design.pools[self.blocks], kinds[first])
+        self.units, self.whole = design.units[self.blocks], design.depths[self.blocks] == 0
+        weights = sizes / (sizes + 1)  # a lone call counts half as much as many
+        self.weights = weights / np.bincount(self.blocks, weights)[self.blocks]
+        comparable = _comparable_units(design) if amounts is None else len(set(design.units[design.movable]))
+        self.general = comparable >= MIN_REPLICATES
+
+    def contrasts(self, vectors: np.ndarray, apart: bool, permutations: int, seed: int) -> Iterator[np.ndarray]:
+        """Yield batches (arrangements, units, groups, d) of how far each group's `vectors` (cells, d) exceed its share.
+
+        The first arrangement is the observed one. Unless the units are kept `apart`, they are added up into one.
+        """
+        design, blocks, strata = self.design, self.blocks, self.strata
+        replicates = np.zeros_like(blocks)
+        if apart:
+            order = np.random.default_rng(seed).permutation(design.units.max() + 1)
+            replicates = combine(np.where(design.movable, order[design.units], -1))[blocks] % MAX_REPLICATES
+        scales = np.sqrt(np.bincount(design.groups[design.movable], minlength=design.groups.max() + 1).clip(min=1))
+        scales = scales if self.amounts is None else np.ones(1)
+
+        def sums(values: np.ndarray, sets: np.ndarray, batch: np.ndarray) -> np.ndarray:
+            """Add up the cells' (cells, d) values into (arrangements, sets, groups, d)."""
+            shape, groups = (len(batch), sets.max() + 1, len(scales)), batch[:, blocks]
+            factors = np.ones(groups.shape) if self.amounts is None else self.amounts[groups]
+            rows = np.ravel_multi_index((np.arange(len(batch))[:, None], sets, groups % len(scales)), shape).ravel()
+            columns = np.tile(np.arange(len(blocks)), len(batch))
+            members = csr_array((factors.ravel(), (rows, columns)), shape=(np.prod(shape), len(blocks)))
+            return (members @ values).reshape(*shape, -1)
+
+        pairs = combine(replicates, strata)
+        one_of_pair, totals = np.unique(pairs, return_index=True)[1], sums_by(vectors, pairs)
+        owned = [replicates[one_of_pair] == replicate for replicate in range(replicates.max() + 1)]
+
+        def expected(batch: np.ndarray) -> np.ndarray:
+            """Give the replicates' sums if each cell were split between the groups as its stratum is."""
+            shares = sums(self.weights[:, None], strata, batch)[..., 0] / np.bincount(strata, self.weights)[:, None]
+            shares = shares[:, strata[one_of_pair]].mT
+            return np.stack([shares[..., own] @ totals[own] for own in owned], axis=1)
+
+        # If every stratum is a whole pool, no shuffle changes those shares.
+        usual = expected(design.groups[None]) if strata.max() == design.pools.max() else None
+        for batch in design.arrangements(permutations, seed=seed):
+            yield (sums(vectors, replicates, batch) - (expected(batch) if usual is None else usual)) / scales[:, None]
+
+
 def permutation_test(
-    points: np.ndarray,
-    design: Design,
-    *,
-    types: np.ndarray | None = None,
-    general: bool = True,
-    permutations: int = PERMUTATIONS,
-    seed: int = 0,
+    points: np.ndarray, cells: Cells, *, general: bool = True, permutations: int = PERMUTATIONS, seed: int = 0
 ) -> PermutationTest:
     """Test whether the groups' means differ, by shuffling them as the design allows.
 
@@ -92,10 +160,7 @@ def permutation_test(
     Parameters
     ----------
     points : (calls, dimensions) array
-    design : Design
-        From `shuffling.find_design`.
-    types : (calls,) array, optional
-        Every arrangement's groups are contrasted within each of these, so its use of them plays no part.
+    cells : Cells
     general : bool
         False takes the summed contrasts however many units there are, which says nothing about other units.
     permutations : int
@@ -106,50 +171,14 @@ def permutation_test(
     -------
     PermutationTest
     """
-    # A cell is a block's calls of one type, and is set against the other cells of its stratum: its pool and type.
-    kinds = np.zeros(len(points), int) if types is None else types
-    cells = combine(design.blocks, kinds)
-    _, first, sizes = np.unique(cells, return_index=True, return_counts=True)
-    blocks = design.blocks[first]
-    strata = combine(design.pools[blocks], kinds[first])
-    weights = sizes / (sizes + 1)  # a lone call counts half as much as many
-    weights /= np.bincount(blocks, weights)[blocks]
-    vectors = centred(means_by(points, cells), strata, weights) * (weights * design.movable[blocks])[:, None]
-    vectors /= _unit_scales(vectors, design.units[blocks], design.depths[blocks])[:, None]
-
-    general = general and _comparable_units(design) >= MIN_REPLICATES
-    replicates = np.zeros_like(blocks)
-    if general:
-        order = np.random.default_rng(seed).permutation(design.units.max() + 1)
-        replicates = combine(np.where(design.movable, order[design.units], -1))[blocks] % MAX_REPLICATES
-    n_groups = design.groups.max() + 1
-    group_scales = np.sqrt(np.bincount(design.groups[design.movable], minlength=n_groups).clip(min=1))
-
-    def sums(values: np.ndarray, sets: np.ndarray, batch: np.ndarray) -> np.ndarray:
-        """Add up the cells' (cells, d) values into (arrangements, sets, groups, d)."""
-        shape = (len(batch), sets.max() + 1, n_groups)
-        rows = np.ravel_multi_index((np.arange(len(batch))[:, None], sets, batch[:, blocks]), shape).ravel()
-        columns = np.tile(np.arange(len(blocks)), len(batch))
-        members = csr_array((np.ones(len(rows)), (rows, columns)), shape=(np.prod(shape), len(blocks)))
-        return (members @ values).reshape(*shape, -1)
-
-    pairs = combine(replicates, strata)
-    _, one_of_pair, pair_sizes = np.unique(pairs, return_index=True, return_counts=True)
-    totals = means_by(vectors, pairs) * pair_sizes[:, None]
-    owned = [replicates[one_of_pair] == replicate for replicate in range(replicates.max() + 1)]
-
-    def expected(batch: np.ndarray) -> np.ndarray:
-        """Give the replicates' sums if each cell were split between the groups as its stratum is."""
-        shares = sums(weights[:, None], strata, batch)[..., 0] / np.bincount(strata, weights)[:, None]
-        shares = shares[:, strata[one_of_pair]].mT
-        return np.stack([shares[..., own] @ totals[own] for own in owned], axis=1)
-
-    statistics, usual = [], expected(design.groups[None])  # without types, no shuffle changes those shares
-    for batch in design.arrangements(permutations, seed=seed):
-        contrasts = sums(vectors, replicates, batch) - (usual if types is None else expected(batch))
-        contrasts = (contrasts / group_scales[:, None]).reshape(len(batch), len(owned), -1)
+    weights = cells.weights * cells.design.movable[cells.blocks]
+    vectors = centred(means_by(points, cells.of_call), cells.strata, cells.weights) * weights[:, None]
+    vectors /= _unit_scales(vectors, cells.units, cells.whole)[:, None]
+    general, statistics = general and cells.general, []
+    for batch in cells.contrasts(vectors, general, permutations, seed):
+        contrasts = batch.reshape(*batch.shape[:2], -1)
         statistics.append(_agreement(contrasts) if general else np.square(contrasts).sum(axis=(1, 2)))
-    return PermutationTest(np.concatenate(statistics), design.is_exact(permutations), general)
+    return PermutationTest(np.concatenate(statistics), cells.design.is_exact(permutations), general)
 
 
 def without_types(points: np.ndarray, types: np.ndarray, units: np.ndarray) -> np.ndarray:
@@ -157,74 +186,42 @@ def without_types(points: np.ndarray, types: np.ndarray, units: np.ndarray) -> n
     return centred(points, combine(types), equal_weights(units, types))
 
 
-def difference_test(
-    points: np.ndarray,
-    groups: np.ndarray,
-    levels: Sequence[np.ndarray] = (),
-    *,
-    types: np.ndarray | None = None,
-    measures: np.ndarray | None = None,
-    general: bool = True,
-    permutations: int = PERMUTATIONS,
-    seed: int = 0,
-) -> tuple[Design, PermutationTest]:
-    """Find the design, play down what varies from call to call within a caller, and run the `permutation_test`.
+def difference_test(views: Sequence[np.ndarray], cells: Cells, **options: Any) -> PermutationTest:
+    """Play down what varies from call to call within a caller, and run the `permutation_test`.
 
     Parameters
     ----------
-    points : (calls, dimensions) array
-        From `principal_coordinates`, and then `without_types` if `types` are given.
-    groups, levels, types
-        As for `shuffling.find_design`.
-    measures : (calls, few) array, optional
-        A second description of the calls, such as `plain_measures`. Each arrangement counts with the larger of its two
-        standardised statistics, so that looking twice does not make p too small.
-    general, permutations, seed
-        As for `permutation_test`.
+    views : sequence of (calls, dimensions) arrays
+        Descriptions of the calls, `without_types` if `cells` has types. Each arrangement counts with the largest of
+        its standardised statistics, so that looking twice does not make p too small.
+    cells : Cells
+    **options
+        For `permutation_test`.
 
     Returns
     -------
-    Design, PermutationTest
+    PermutationTest
 
     Examples
     --------
     Two animals a group cannot give a p below a third, however different they sound.
 
+    >>> from helpers.shuffling import find_design
     >>> callers = np.repeat([0, 1, 2, 3], 50)
     >>> points = np.random.default_rng(0).normal(size=(200, 3)) + 9 * (callers[:, None] > 1)
-    >>> difference_test(points, callers // 2, [callers])[1]
+    >>> difference_test([points], Cells(find_design(callers // 2, [callers])))
     <PermutationTest: p = 0.333 from 6 arrangements>
     """
-    design = find_design(groups, levels, types=types)
-    units = combine(levels[0]) if levels else np.zeros(len(points), int)
-    tests = []
-    for view in [points] if measures is None else [points, measures]:
-        whitened = view @ whitener(centred(view, units), view)
-        tests.append(
-            permutation_test(whitened, design, types=types, general=general, permutations=permutations, seed=seed)
-        )
-    statistics = standardised(np.column_stack([test.statistics for test in tests])).max(axis=1)
-    return design, replace(tests[0], statistics=statistics)
+    units = cells.units[cells.of_call]
+    units = units if np.bincount(units).max() > 1 else np.zeros_like(units)
+    tests = [permutation_test(view @ whitener(centred(view, units), view), cells, **options) for view in views]
+    return replace(tests[0], statistics=standardised(np.column_stack([test.statistics for test in tests])).max(axis=1))
 
 
-def plain_measures(spectrograms: Iterable[np.ndarray], durations_s: np.ndarray) -> np.ndarray:
-    """Give each call's mean band, the spread about it and its log duration, as z-scores of shape (calls, 3).
-
-    Callers with different voices who all raise their pitch move in different directions among spectrograms, but in
-    the same direction here. `spectrograms` are (frames, bands) arrays in dB.
-    """
-    spectra = np.array([(10 ** (decibels / 10)).sum(axis=0) for decibels in spectrograms], dtype=float)
-    spectra /= spectra.sum(axis=1, keepdims=True)
-    bands = np.arange(spectra.shape[1])
-    centres = spectra @ bands
-    spreads = np.sqrt((spectra * np.square(bands - centres[:, None])).sum(axis=1))
-    return standardised(np.column_stack([centres, spreads, np.log(durations_s)]))
-
-
-def _unit_scales(vectors: np.ndarray, units: np.ndarray, depths: np.ndarray) -> np.ndarray:
+def _unit_scales(vectors: np.ndarray, units: np.ndarray, is_whole: np.ndarray) -> np.ndarray:
     """Give each vector's divisor, so that no unit dominates for having many calls or an odd voice."""
     sizes = np.bincount(units, np.square(vectors).sum(axis=1))
-    whole = np.bincount(units, depths) == 0
+    whole = np.bincount(units, is_whole) > 0
     # Adding the usual size keeps a unit with next to no information from being scaled up to a full vote.
     usual = np.ones(len(sizes))
     for kind in (whole, ~whole):
@@ -249,7 +246,7 @@ def _agreement(contrasts: np.ndarray) -> np.ndarray:
     return products.sum(axis=1) / np.maximum(np.linalg.norm(products, axis=1), 1e-12)
 
 
-def effect_size(points: np.ndarray, design: Design, *, seed: int = 0) -> float:
+def effect_size(points: np.ndarray, cells: Cells, *, seed: int = 0) -> float:
     """Give the share of the variance between calls that the groups explain, beyond what shuffled groups explain.
 
     Differences between pools, such as callers in a crossed design, are taken out first, and each unit counts once.
@@ -257,7 +254,7 @@ def effect_size(points: np.ndarray, design: Design, *, seed: int = 0) -> float:
     Parameters
     ----------
     points : (calls, dimensions) array
-    design : Design
+    cells : Cells
     seed : int
 
     Returns
@@ -265,6 +262,7 @@ def effect_size(points: np.ndarray, design: Design, *, seed: int = 0) -> float:
     float
         An adjusted partial R². It is at most 1, and scatters around 0 when the groups do not differ.
     """
+    design = cells.design
     weights = equal_weights(design.units[design.blocks]) * design.movable[design.blocks]
     weights += 1e-12  # a pool with nothing to swap must still have a mean
     residuals = centred(points, design.pools[design.blocks], weights)
@@ -273,7 +271,8 @@ def effect_size(points: np.ndarray, design: Design, *, seed: int = 0) -> float:
     block_means = means_by(residuals, design.blocks, weights)
 
     def explained(groups: np.ndarray) -> float:
-        indicators = centred(np.eye(groups.max() + 1)[groups], design.pools, block_weights)
+        indicators = np.eye(groups.max() + 1)[groups] if cells.amounts is None else cells.amounts[groups, None]
+        indicators = centred(indicators, design.pools, block_weights)
         weighted = indicators.T * block_weights
         sums = weighted @ block_means
         return np.sum(sums * (np.linalg.pinv(weighted @ indicators, 1e-9, hermitian=True) @ sums))

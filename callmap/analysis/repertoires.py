@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from callmap.analysis.differences import PermutationTest, means_by, permutation_test
+from callmap.analysis.differences import Cells, PermutationTest, means_by, permutation_test
 from helpers.errors import NotDefinedError
 from helpers.labels import encode, encode_for
 from helpers.shuffling import PERMUTATIONS, combine, find_design, largest_p, standardised
@@ -75,7 +75,7 @@ def compare_repertoires(
     cells = combine(units, group_codes)
     first = np.unique(cells, return_index=True)[1]
     shares, cell_groups = means_by(np.eye(len(type_names))[type_codes], cells), group_codes[first]
-    design = find_design(cell_groups, [units[first]])
+    design = Cells(find_design(cell_groups, [units[first]]))
     test = permutation_test(shares, design, permutations=permutations, seed=seed)
     # One seed gives every type the same shuffles.
     each = [permutation_test(share[:, None], design, permutations=permutations, seed=seed) for share in shares.T]

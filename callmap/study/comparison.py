@@ -1,26 +1,24 @@
-"""`compare`: do the groups in a column of a study sound different? See docs/comparing.md."""
+"""`compare`: which of a study's calls take part in a comparison, and in what units (docs/comparing.md)."""
 
-import hashlib
-import json
-import re
-from dataclasses import replace
-from typing import Any
+from contextlib import suppress
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from callmap.analysis.comparison import Comparison, compare_groups, independent_level
-from callmap.analysis.differences import plain_measures
-from callmap.analysis.repertoires import Repertoires, compare_repertoires
-from callmap.input.metadata import case_twins
-from callmap.study import grouping
+from callmap.analysis.comparison import Evidence, compare_groups, repeats, straddling
+from callmap.analysis.repertoires import compare_repertoires
 from callmap.study.backgrounds import backgrounds
+from callmap.study.catalogue import VOICED
+from callmap.study.grouping import units_of
 from callmap.study.study import Study
+from callmap.study.variables import Variable, find_column, read_variable
+from callmap.study.verdict import Comparison
 from callmap.text import counted, quote_list
 from helpers.errors import CallmapError, NotDefinedError
 from helpers.evaluation import stratified_sample
 from helpers.labels import encode
-from helpers.shuffling import ALPHA, PERMUTATIONS, combine
+from helpers.shuffling import ALPHA, PERMUTATIONS, combine, has_one_group
 
 MAX_CALLS = 20_000
 MAX_GROUPS = 500
@@ -34,10 +32,11 @@ def compare(
     control: str | None = None,
     call_type: str | None = None,
     within_types: bool = False,
+    read_as: Literal["groups", "measurement"] | None = None,
     bins: int | None = None,
     permutations: int = PERMUTATIONS,
 ) -> Comparison:
-    """Test whether the groups in a column sound different, allowing for who called.
+    """Test whether calls differ between groups, or along a measurement, and in which traits, allowing for who called.
 
     A caller heard in several groups has its calls shuffled among them. A caller heard in one is shuffled whole.
 
@@ -45,200 +44,161 @@ def compare(
     ----------
     study : Study
     by : str
-        A column of `study.calls`, such as "context", "sex" or "label". "individual" measures individuality.
+        A column of `study.calls`, such as "context", "sex", "mass" or "date". "individual" measures individuality.
     control : str, optional
-        The column of the units that are independent. By default the setting `group_column`, else the callers, else
-        the recordings. For individuality it is the days, else the recordings.
+        The column of the units that are independent. By default the largest of `study.units`.
     call_type : str, optional
         Compare only the calls of this type.
     within_types : bool
         Compare like with like, so that groups do not differ just for using different types.
+    read_as : "groups" or "measurement", optional
+        What a column of numbers or dates holds. By default its header and values decide, and the result says how.
     bins : int, optional
-        Cut a column of numbers into this many ranges. One with very many values is cut into three by default.
+        Cut a measurement into this many ranges, and compare those.
     permutations : int
 
     Returns
     -------
     Comparison
-        With `design`, `p`, `effect_size`, `accuracy`, `chance`, `confusion`, `repertoires`, `sentence` and `notes`.
+        With `sentence`, `notes`, `traits`, `design`, `p`, `effect_size`, `accuracy`, `confusion` and `repertoires`.
 
     Examples
     --------
     >>> compare(Study("synthetic"), "sex").design  # doctest: +SKIP
     'nested'
     """
-    if permutations < MIN_PERMUTATIONS:
-        raise CallmapError(f"{permutations} permutations are too few. Ask for at least {MIN_PERMUTATIONS}.")
-    column, seed = grouping.find_column(study, by), study.settings.seed
-    control = _control_column(study, control, column)
-    if column == "label" and (call_type or within_types):
-        raise CallmapError("Call types cannot be compared within a call type. Compare another column, or all calls.")
-    groups, notes = grouping.groups_of(study, column, bins=bins)
-    types, type_notes = (np.full(len(groups), ""), []) if column == "label" else grouping.types_of(study, call_type)
-    if twins := case_twins(encode(groups)[0]):
-        notes.append(f"These differ only by case, and count as different groups: {quote_list(twins)}.")
-
-    if call_type is not None and call_type not in encode(types)[0]:
-        raise CallmapError(f"No call has the type {call_type!r}. The types: {quote_list(encode(types)[0], most=40)}.")
-    asked = np.full(len(groups), True) if call_type is None else types == call_type
-    chosen = _Selection(np.where(asked, groups, ""), np.flatnonzero(asked), by, notes)
-    chosen.drop(groups == "", f"with no {by}")
-    chosen.drop(study.reviews.not_a_call, "marked as junk")
-    levels = grouping.levels_of(study, column, chosen.groups, control)
-    noun, units = next(iter(levels.items()), ("", None))
-    if column == "individual" and levels and "days" not in levels:
-        notes.append("No days could be left out, so a voice may be told apart by its day's sound or its microphone.")
-    if units is not None:
-        chosen.drop(units == "", f"from unknown {noun}")
-    if "callers" in levels:
-        chosen.drop(levels["callers"] == "", "from unknown callers")
-    chosen.drop(~pd.Series(chosen.groups).duplicated(keep=False).to_numpy(), "alone in a group")
+    asked: dict[str, Any] = {"control": control, "call_type": call_type, "within_types": within_types}
+    asked |= {"read_as": read_as, "bins": bins, "permutations": permutations}
+    column, control = find_column(study, by), control and find_column(study, control)
+    _check(column, **asked | {"control": control})
+    variable = read_variable(study, column, read_as, bins)
+    types, found_types = _types(study, column, call_type)
+    groups, levels, dropped = _select(study, variable, control, types, call_type)
+    options: dict[str, Any] = {"permutations": permutations, "seed": study.settings.seed}
 
     repertoires = None
-    if call_type is None and len(encode(types[chosen.rows])[0]) > 1:
-        replicates = levels.get(independent_level(chosen.groups, levels))
-        repertoires = _repertoires(types, chosen.groups, replicates, permutations, seed, notes)
+    if variable.kind == "groups":
+        with suppress(NotDefinedError):
+            used = {noun: values[groups != ""] for noun, values in levels.items()}
+            noun = [next(iter(levels), ""), *straddling(groups[groups != ""], used)][-1]
+            repertoires = compare_repertoires(types, groups, levels.get(noun), **options)
     if within_types:
-        chosen.drop(types == "", "with no type")
-        groups_in_type = pd.Series(chosen.groups).replace("", None).groupby(types).transform("nunique")
-        chosen.drop(groups_in_type.to_numpy() < 2, "of types that only one group gave")
-    elif repertoires is not None and repertoires.test.p < ALPHA:
-        notes.append("Using the types differently can alone make groups sound different. Compare within types too.")
+        _drop(groups, types == "", "with no type", dropped)
+        in_type = pd.Series(groups).replace("", None).groupby(types).transform("nunique").to_numpy()
+        _drop(groups, in_type < 2, "of types that only one group gave", dropped)
 
-    rows = chosen.rows
-    if len(rows) > MAX_CALLS:
-        cells = combine(chosen.groups[rows]) if units is None else combine(chosen.groups[rows], units[rows])
-        rows = rows[stratified_sample(cells, MAX_CALLS, seed=seed)]
-        notes.append(f"The sound was compared in a sample of {len(rows):,} of the {len(chosen.rows):,} calls.")
-    if study.settings.distance == "adapted":
-        # It was fitted to these callers to hide their differences, and with them any between groups of callers.
-        study = study.vary(distance="outline")
-        notes.append("The plain outline was used, since distance=adapted takes out what tells callers apart.")
-
-    measures = None
-    if study.settings.distance != "features":
-        measures = plain_measures(
-            (study.spectrograms[row] for row in rows.tolist()), study.calls["duration_s"].to_numpy()[rows]
-        )
-
-    def test(points: np.ndarray, rows: np.ndarray, **options: Any) -> Comparison:
-        units = {name: values[rows] for name, values in levels.items()}
-        options |= {"types": types[rows] if within_types else None, "permutations": permutations, "seed": seed}
-        return compare_groups(
-            points, chosen.groups[rows], units, by=by, individuality=column == "individual", **options
-        )
-
-    if np.ptp(study.coordinates[rows], axis=0).max() <= 1e-4 * study.coordinates[:, 0].std():
+    # Samples spare the rare groups and units. A measurement has too many values for that.
+    rows, kinds = np.flatnonzero(groups != ""), groups if variable.kind == "groups" else groups != ""
+    strata = combine(*(values[rows] for values in (kinds, *[*levels.values()][:1])))
+    rows = rows[stratified_sample(strata, MAX_CALLS, seed=study.settings.seed)]
+    _drop(groups, ~np.isin(np.arange(len(groups)), rows), "beyond the sample that was compared", dropped)
+    # A space that was fitted to hide the callers' differences hides those between groups of callers too.
+    plain = study.vary(distance="outline") if study.settings.distance == "adapted" else study
+    points = plain.coordinates[rows].astype(float)
+    if np.ptp(points, axis=0).max() <= 1e-4 * plain.coordinates[:, 0].std():
         raise NotDefinedError("These calls are all identical, so no groups of them can differ.")
-    found = test(study.coordinates[rows].astype(float), rows, measures=measures)
-    if not found.test.can_answer and len(found.groups) > 3 and column != "individual":
-        notes.append(f"If {by} is a measurement, cut it into a few bins, so that each holds several animals.")
-    if levels and "callers" not in levels and column != "individual":
-        notes.append(_caller_note(study.callers[rows], noun))
-    if np.array_equal(types, study.labels):  # count only the calls that were compared
-        by_model = int((study.reviews.labelled_by[chosen.rows] == "model").sum())
-        type_notes = [f"A model gave the type of {counted(by_model, 'call')}."] if by_model else []
+
+    def test(points: np.ndarray, rows: np.ndarray, **more: Any) -> Evidence:
+        more |= options | {"types": types[rows] if within_types else None, "individuality": column == "individual"}
+        amounts = None if variable.amounts is None else variable.amounts[rows]
+        units = {noun: values[rows] for noun, values in levels.items()}
+        return compare_groups(points, groups[rows], units, amounts=amounts, **more)
+
+    found = test(points, rows, traits=_traits(study, rows), plain_traits=study.settings.distance != "features")
     background = None
     if found.p < ALPHA:
-        try:
-            sampled, spectra = backgrounds(study, encode(chosen.groups)[1])
+        with suppress(NotDefinedError):
+            sampled, spectra = backgrounds(study, encode(np.where(groups != "", kinds, None))[1])
             background = test(spectra, sampled)
-        except NotDefinedError as reason:
-            notes.append(f"The background was not compared. {reason}")
-    return replace(
-        found,
+    return Comparison(
+        **vars(found),
+        by=column if column.casefold() == by.casefold() else by,  # to some disks, compare-Sex is compare-sex
+        variable=variable,
+        asked=asked,
+        rows=rows,
+        dropped=dropped,
+        callers=len(set(study.callers[rows]) - {""}),
+        types=len(set(types[rows]) - {""}),
+        found_types=found_types,
+        types_by_model=0 if found_types else int(study.by_model[rows].sum()),
+        independent=column != "label" or any(study.source_labels),
+        relabelled=column == "label" and bool((variable.values != study.labels).any()),
+        adapted=plain is not study,
         repertoires=repertoires,
         background=background,
-        types_note=" ".join(type_notes) if call_type or within_types or repertoires else "",
-        scope=f" of type {call_type!r}" if call_type else ", compared within call types" * within_types,
-        independent=column != "label" or bool((study.source_labels != "").any()),
-        notes=[*found.notes, *notes],
     )
 
 
-class _Selection:
-    """The calls that take part. Each time some are dropped, a note says so."""
-
-    def __init__(self, groups: np.ndarray, rows: np.ndarray, by: str, notes: list[str]) -> None:
-        self.groups, self.rows, self.by, self.notes = groups.astype(object), rows, by, notes
-
-    def drop(self, unfit: np.ndarray, reason: str) -> None:
-        dropped, self.rows = self.rows[unfit[self.rows]], self.rows[~unfit[self.rows]]
-        self.groups[dropped] = ""
-        if len(dropped):
-            self.notes.append(f"Left out: {counted(len(dropped), 'call')} {reason}.")
-        count = len(set(self.groups[self.rows]))
-        if count < 2:
-            without = f", without the {counted(len(dropped), 'call')} {reason}," if len(dropped) else ""
-            raise NotDefinedError(f"A comparison needs two groups, but {self.by!r}{without} has {count}.")
-        if count > MAX_GROUPS:
-            raise NotDefinedError(f"{self.by!r} has {count:,} values, and at most {MAX_GROUPS} can be compared.")
+def _check(column: str, **asked: Any) -> None:
+    if asked["permutations"] < MIN_PERMUTATIONS:
+        raise CallmapError(f"{asked['permutations']} permutations are too few. Ask for at least {MIN_PERMUTATIONS}.")
+    if asked["control"] == column:
+        raise CallmapError(f"{column!r} cannot be both what is compared and its control.")
+    if column == "label" and (asked["call_type"] or asked["within_types"]):
+        raise CallmapError("Call types cannot be compared within a call type. Compare another column, or all calls.")
+    if asked["read_as"] not in (None, "groups", "measurement"):
+        raise CallmapError(f"read_as is 'groups' or 'measurement', and not {asked['read_as']!r}.")
+    if asked["bins"] is not None and (asked["bins"] < 2 or asked["read_as"] == "groups"):
+        raise CallmapError("Only a measurement can be cut into bins, and into at least 2.")
 
 
-def _caller_note(callers: np.ndarray, noun: str) -> str:
-    """Say what a test speaks for, when its units are not the callers."""
-    if len(set(callers)) == 1 and callers[0]:
-        return f"All these calls are from {callers[0]!r}, so the result holds for that animal only."
-    return f"The callers could not be controlled for. If several {noun} hold the same animal, p may be too small."
+def _types(study: Study, column: str, wanted: str | None) -> tuple[np.ndarray, bool]:
+    """Give each call's type (calls,), and whether those are the groups that callmap found, for want of labels."""
+    if column == "label":
+        return np.full(len(study.calls), ""), False
+    found = (study.labels != "").mean() < 0.5 and not (wanted and wanted in study.labels)
+    types = study.types.labels if found else study.labels
+    if wanted is not None and wanted not in encode(types)[0]:
+        raise CallmapError(f"No call has the type {wanted!r}. The types: {quote_list(encode(types)[0], most=40)}.")
+    return types, bool(found)
 
 
-def _control_column(study: Study, control: str | None, by: str) -> str | None:
-    if control is None:
-        default = study.settings.group_column
-        return None if default == by else default
-    column = grouping.find_column(study, control)
-    if column == by:
-        raise CallmapError(f"{control!r} cannot be both what is compared and its control.")
-    return column
+def _select(
+    study: Study, variable: Variable, control: str | None, types: np.ndarray, call_type: str | None
+) -> tuple[np.ndarray, dict[str, np.ndarray], dict[str, int]]:
+    """Give each call's group ("" if it takes no part), their units, and how many calls were left out, by reason."""
+    asked = np.full(len(types), True) if call_type is None else types == call_type
+    groups = np.where(asked, variable.values, "").astype(object)
+    dropped = {f"with no {variable.column}": int((asked & (groups == "")).sum())}
+    _drop(groups, study.reviews.not_a_call, "marked as junk", dropped)
+    # Along dates, the calls of a day are still alike. Between days as groups, that is the very question.
+    levels = units_of(study, control, without=variable.column if variable.kind == "groups" else "")
+    if "copies" in levels:
+        _drop(groups, repeats(levels.pop("copies"), groups), "that repeated a clip (identical copies)", dropped)
+
+    named = next(iter(levels), "") if control or study.settings.group_column else ""
+    levels = {noun: values for noun, values in levels.items() if noun == named or _can_control(values, groups)}
+    if "days" in levels and "recordings" in levels and named != "days":
+        # A day can be left out only for callers who were recorded on several.
+        repeated = set(groups[~has_one_group(levels["days"], groups)]) - {""}
+        if named == "recordings" or (variable.column == "individual" and len(repeated) < 2):
+            del levels["days"]
+    for noun in dict.fromkeys([*levels][:1] + ["callers"] * ("callers" in levels)):
+        _drop(groups, levels[noun] == "", f"from unknown {noun}", dropped)
+    if variable.kind == "groups":
+        _drop(groups, ~pd.Series(groups).duplicated(keep=False).to_numpy(), "alone in a group", dropped)
+        if (count := len(set(groups) - {""})) > MAX_GROUPS:
+            raise NotDefinedError(f"{variable.column!r} has {count:,} values; at most {MAX_GROUPS} can be compared.")
+    return groups, levels, dropped
 
 
-def _repertoires(
-    types: np.ndarray, groups: np.ndarray, units: np.ndarray | None, permutations: int, seed: int, notes: list[str]
-) -> Repertoires | None:
-    try:
-        found = compare_repertoires(types, groups, units, permutations=permutations, seed=seed)
-    except NotDefinedError as reason:
-        notes.append(str(reason))
-        return None
-    if not found.test.can_answer:
-        notes.append(f"The use of call types cannot be tested: its smallest possible p is {found.test.smallest_p:.3g}.")
-    return found
+def _can_control(units: np.ndarray, groups: np.ndarray) -> bool:
+    known = (units != "") & (groups != "")
+    return len(set(units[known])) > 1 and len(set(groups[known])) > 1
 
 
-def file_stem(by: str) -> str:
-    """Name a comparison's files. A column whose name is not safe in a file name gets a mark that keeps it apart."""
-    safe = re.sub(r'[\\/:*?"<>|\x00-\x1f]', "_", by)[:50]
-    mark = "" if safe == by else "-" + hashlib.sha256(by.encode()).hexdigest()[:6]
-    return f"compare-{safe}{mark}"
+def _drop(groups: np.ndarray, unfit: np.ndarray, reason: str, dropped: dict[str, int]) -> None:
+    """Take calls out of their `groups`, and count them. Two groups must remain."""
+    dropped[reason] = int((unfit & (groups != "")).sum())
+    groups[unfit] = ""
+    if (count := len(set(groups) - {""})) < 2:
+        without = "".join(f", without {counted(n, 'call')} {why}" for why, n in dropped.items() if n)
+        raise NotDefinedError(f"A comparison needs two groups, and there {'is 1' if count else 'are none'}{without}.")
 
 
-def as_json(found: Comparison) -> bytes:
-    """Give the contents of compare-<column>.json."""
-    names = "by design control crossed_units nested_units shuffled p smallest_p effect_size accuracy chance left_out"
-    record: dict[str, Any] = {name: getattr(found, name) for name in names.split()}
-    record |= {
-        "independent": found.independent,
-        "can_answer": found.test.can_answer,
-        "arrangements": len(found.test.statistics),
-        "exact": found.test.exact,
-        "groups": found.groups.to_dict("index"),
-        "confusion": None if found.confusion is None else found.confusion.to_dict("index"),
-        "beecher_bits": found.beecher_bits,
-        "background": found.background and {name: getattr(found.background, name) for name in ("p", "accuracy")},
-        "repertoires": found.repertoires and _repertoire_record(found.repertoires),
-        "sentence": found.sentence,
-        "notes": found.notes,
-    }
-    return json.dumps(record, indent=2, allow_nan=False).encode()
-
-
-def _repertoire_record(found: Repertoires) -> dict[str, Any]:
-    return {
-        "p": found.test.p,
-        "smallest_p": found.test.smallest_p,
-        "use": found.use.to_dict(),
-        "users": found.users.to_dict(),
-        "p_by_type": found.p_by_type.to_dict(),
-        "shared": found.shared,
-        "private": found.private,
-    }
+def _traits(study: Study, rows: np.ndarray) -> pd.DataFrame:
+    """Give the acoustic features of some calls, with no pitch for those that are not periodic."""
+    features = study.subset(rows).features if len(study.calls) > MAX_CALLS else study.features.iloc[rows]
+    traits = features.select_dtypes("number").astype(float).reset_index(drop=True)
+    traits.loc[traits["periodicity"] < VOICED, traits.columns.str.startswith("f0_")] = np.nan
+    return traits

@@ -1,6 +1,6 @@
 """`callmap compare`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -10,32 +10,34 @@ from helpers.log import log
 
 def compare(
     study: StudyFolder,
-    by: Annotated[str, Option(metavar="COLUMN", help="the groups: context, sex, site, label, individual...")],
+    by: Annotated[str, Option(metavar="COLUMN", help="groups, a measurement or dates: sex, mass, individual...")],
     control: Annotated[str | None, Option(metavar="COLUMN", help="the independent units; callers by default")] = None,
     call_type: Annotated[str | None, Option("--type", metavar="TYPE", help="compare only calls of this type")] = None,
     within_types: Annotated[bool, Option("--within-types", help="compare like with like")] = False,
-    bins: Annotated[int | None, Option(metavar="N", help="cut a column of numbers into N ranges")] = None,
+    read_as: Annotated[
+        Literal["groups", "measurement"] | None, Option("--as", help="what numbers or dates are")
+    ] = None,
+    bins: Annotated[int | None, Option(metavar="N", help="cut a measurement into N ranges")] = None,
     permutations: Annotated[int, Option(metavar="N")] = 999,
 ) -> None:
-    """Test whether groups of calls sound different, allowing for who called."""
+    """Test whether calls differ, and in which traits, allowing for who called."""
     from callmap import files
-    from callmap.presentation import plots
-    from callmap.study import comparison, grouping
+    from callmap.presentation.comparison import comparison_files
+    from callmap.study import comparison
     from callmap.study.study import Study
 
     opened = Study.open(study)
-    column = grouping.find_column(opened, by)
-    by = column if column.casefold() == by.casefold() else by  # to some disks, compare-Sex is compare-sex
-    record, figure = (opened.folder / (comparison.file_stem(by) + suffix) for suffix in (".json", ".png"))
     found = comparison.compare(
         opened,
         by,
         control=control,
         call_type=call_type,
         within_types=within_types,
+        read_as=read_as,
         bins=bins,
         permutations=permutations,
     )
     log.info("%s", found)
-    files.write_all_ours({record: comparison.as_json(found), figure: plots.compare(opened, found).png(200)})
-    log.info("Wrote %s and %s.", record, figure)
+    contents = comparison_files(opened, found)
+    files.write_all_ours({opened.folder / name: content for name, content in contents.items()})
+    log.info("Wrote to %s: %s.", opened.folder, ", ".join(contents))

@@ -7,7 +7,7 @@ import helpers.plots
 
 _PLOTS = {
     "calls": "call_grid close_up cluster_examples gallery label_examples neighbours pitch spectrogram spot subtypes",
-    "comparison": "compare",
+    "comparison": "compare traits",
     "diagram": "transition_diagram",
     "inputs": "data_check segmentation",
     "maps": "call_map cluster projection sample_maps",
