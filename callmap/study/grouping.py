@@ -8,6 +8,7 @@ import pandas as pd
 from callmap import columns
 from callmap.input.headers import normalise
 from callmap.study.study import Study
+from callmap.study.timeline import bouts
 from helpers.errors import CallmapError
 
 SHARED = 0.2  # of the calls
@@ -48,8 +49,6 @@ def units_of(study: Study, control: str | None = None, *, without: str = "") -> 
         Those that the calls have of the control, callers, days, recordings, bouts and copies, the largest first.
         "" is unknown.
     """
-    from callmap.study.timeline import bouts
-
     calls, control = study.calls, control or study.settings.group_column
     if control and control not in calls:
         raise CallmapError(f"group_column={control!r} is not one of the columns: {', '.join(calls)}.")
