@@ -165,9 +165,8 @@ def compare_groups(
         options["sittings"] = units if tests[weakest].can_answer else np.arange(len(codes))
     if traits is not None:
         effects = most_cautious([trait_table(traits, one, names, **options) for one in cells.values()])
-        unit_means = (
-            traits.groupby([units, groups if amounts is None else amounts]).mean().rename_axis(["unit", "group"])
-        )
+        unit_means = traits.assign(unit=units, group=groups if amounts is None else amounts)
+        unit_means = unit_means.groupby(["unit", "group"]).mean()
 
     tested = design.movable[design.blocks]
     sizes = pd.Series(units[tested]).groupby(codes[tested] * (amounts is None)).agg(calls="size", units="nunique")
@@ -194,9 +193,8 @@ def compare_groups(
 
 def designs(codes: np.ndarray, levels: Mapping[str, np.ndarray], types: Any, amounts: Any) -> dict[str, Cells]:
     """Give the shuffles that a claim must survive: the control's, then those of units that cut across it."""
-    shuffled = {next(iter(levels), ""): [*levels.values()]} | {
-        noun: [levels[noun]] for noun in straddling(codes, levels)
-    }
+    shuffled = {next(iter(levels), ""): [*levels.values()]}
+    shuffled |= {noun: [levels[noun]] for noun in straddling(codes, levels)}
     return {noun: Cells(find_design(codes, units, types=types), types, amounts) for noun, units in shuffled.items()}
 
 
@@ -208,10 +206,8 @@ def repeats(copies: np.ndarray, groups: np.ndarray) -> np.ndarray:
 def straddling(groups: np.ndarray, levels: Mapping[str, np.ndarray]) -> list[str]:
     """Name the smaller levels that, for most calls, hold one group but several of the control's units."""
     control, *smaller = [*levels] or [""]
-    spans = {
-        noun: has_one_group(groups, levels[noun]) & ~has_one_group(levels[control], levels[noun]) for noun in smaller
-    }
-    return [noun for noun in reversed(smaller) if spans[noun].mean() > 0.5]
+    spanning = {noun: ~has_one_group(levels[control], levels[noun]) for noun in reversed(smaller)}
+    return [noun for noun, spans in spanning.items() if np.mean(spans & has_one_group(groups, levels[noun])) > 0.5]
 
 
 def most_cautious(tables: list[pd.DataFrame]) -> pd.DataFrame:

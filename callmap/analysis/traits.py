@@ -106,7 +106,7 @@ def _less_strata(values: np.ndarray, weights: np.ndarray, strata: np.ndarray) ->
 
 
 def _clusters(weights: np.ndarray, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
-    """Give each cell's cluster, which is its unit or, with few units, its block; and its share in its stratum's mean."""
+    """Give each cell's cluster (its unit or, with few units, its block), and its share in its stratum's mean."""
     shares = weights / (sums_by(weights, cells.strata) + TINY)[cells.strata]
     # A cluster that holds the whole stratum loses nothing to its mean.
     return (cells.units, shares * cells.whole[:, None]) if cells.general else (cells.blocks, shares)

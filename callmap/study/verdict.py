@@ -274,7 +274,7 @@ class Comparison(Evidence):
         if self.per:
             kind = "a measurement" if self.variable.kind == "measurement" else "dates, a measurement in days"
             yield f"{self.by} was read as {kind}. If its values are names, give --as groups (read_as in Python)."
-        elif self.variable.numbered and len(self.groups) > 2 and not self.of_callers:
+        elif self.variable.numbered and not self.of_callers:
             yield f"{self.by} was read as names of groups. For a slope, give --as measurement (read_as in Python)."
         if self.variable.unread:
             yield f"These could not be read, and count as missing: {quote_list(self.variable.unread)}."
