@@ -34,8 +34,9 @@ OVERSAMPLING = 4  # Samples to a cycle at the top of the band. With fewer, autoc
 SPECTRUM_LAGS = 1024
 FRAME_PERIODS = 4
 MAX_FRAMES = 100
-CANDIDATES = 12
+CANDIDATES = 20
 OCTAVE_COST, JUMP_COST, LEAP_COST = 0.06, 0.8, 0.5
+NOISE_FLOOR = 6  # Times a frame's median power, which noise passes in one bin of 64.
 RANGE_CALLS = 200
 TINY = 1e-30
 
@@ -131,23 +132,35 @@ def _main_runs(octaves: np.ndarray, energy: np.ndarray) -> np.ndarray:
     return totals[runs] >= 0.2 * totals.max()
 
 
-def _track(times_s: np.ndarray, power: np.ndarray, window: np.ndarray, rate: float, f0_range_hz: Range) -> Pitch:
-    """Follow the pitch through the peaks of each frame's autocorrelation."""
-    lags = _lags(rate, f0_range_hz)
-    # Rumble below the lowest pitch would look periodic at every lag.
-    power = np.where(np.linspace(0, rate / 2, power.shape[1]) < 0.7 * f0_range_hz[0], 0, power)
-    energy = power.sum(axis=1)
-    correlation = _autocorrelation(power, window, lags[-1] + 2)
-
+def _between_lags(correlation: np.ndarray, lags: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    """Read (frames, lags) values a fraction `shift` past each of `lags`, on the parabola through three."""
     before, here, after = correlation[:, lags - 1], correlation[:, lags], correlation[:, lags + 1]
+    return here + shift * (after - before) / 2 + shift**2 * (before - 2 * here + after) / 2
+
+
+def _track(
+    times_s: np.ndarray, power: np.ndarray, window: np.ndarray, rate: float, band_hz: Range, f0_range_hz: Range
+) -> Pitch:
+    """Follow the pitch through the peaks of each frame's autocorrelation."""
+    lags, hz = _lags(rate, f0_range_hz), np.linspace(0, rate / 2, power.shape[1])
+    # Rumble below the lowest pitch would look periodic at every lag.
+    power = np.where(hz < 0.7 * f0_range_hz[0], 0, power)
+    energy = power.sum(axis=1)
+    # Noise that fills a band has a period of its own, which can halve a whistle's pitch. So only peaks choose.
+    low, high = np.searchsorted(hz, band_hz)
+    floor = NOISE_FLOOR * np.median(power[:, min(low, high - 1) : high], axis=1, keepdims=True)
+    peaks = np.maximum(power - np.minimum(floor, power.max(axis=1, keepdims=True) / 4), TINY)
+    # In a compressed spectrum faint harmonics have a say, so one loud harmonic does not pass for the pitch.
+    whole, clean, compressed = (_autocorrelation(each, window, lags[-1] + 2) for each in (power, peaks, np.sqrt(peaks)))
+
+    before, here, after = clean[:, lags - 1], clean[:, lags], clean[:, lags + 1]
     is_peak = (here > before) & (here >= after)
     shift = np.divide(after - before, 2 * (2 * here - before - after), out=np.zeros_like(here), where=is_peak)
-    strength = np.where(is_peak, np.minimum(here + (after - before) * shift / 4, 1), -1)
     octaves = np.log2(rate / (lags + shift))
-    # In a compressed spectrum faint harmonics have a say, so one loud harmonic does not pass for the pitch.
-    support = _autocorrelation(np.sqrt(power), window, lags[-1] + 2)[:, lags]
+    strength, *votes = (np.minimum(_between_lags(each, lags, shift), 1) for each in (whole, clean, compressed))
+    strength = np.where(is_peak, strength, 0)
     # Whatever repeats every period also repeats every two, so the higher pitch wins a near tie.
-    merits = np.where(is_peak, (strength + support) / 2, -1) + OCTAVE_COST * octaves
+    merits = np.where(is_peak, sum(votes) / 2, -1) + OCTAVE_COST * octaves
     merits *= (energy[:, None] / energy.max()) ** 0.25  # quiet frames follow the loud ones
     rows = np.arange(len(power))
     best = np.argsort(-merits, axis=1)[:, :CANDIDATES]
@@ -204,7 +217,9 @@ def pitch(
     Pitch
     """
     sound, rate = _in_band(mono(samples), rate, band_hz, box_hz)
-    return _track(*_frames(sound, rate, f0_range_hz[0], _energy_span(sound)), rate, f0_range_hz)
+    return _track(
+        *_frames(sound, rate, f0_range_hz[0], _energy_span(sound)), rate, _within(band_hz, box_hz), f0_range_hz
+    )
 
 
 def measure(
@@ -242,7 +257,7 @@ def measure(
     start, stop = _energy_span(sound)
     times_s, power, window = _frames(sound, new_rate, f0_range_hz[0], (start, stop))
 
-    contour = _track(times_s, power, window, new_rate, f0_range_hz)
+    contour = _track(times_s, power, window, new_rate, _within(band_hz, box_hz), f0_range_hz)
     f0, tenth = contour.f0_hz, max(1, len(contour.f0_hz) // 10)
     middle = (len(f0) - tenth) // 2
     first, mid, last = np.median(f0[:tenth]), np.median(f0[middle : len(f0) - middle]), np.median(f0[-tenth:])

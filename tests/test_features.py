@@ -57,6 +57,14 @@ def test_pitch_of_a_glide_in_noise(harmonics):
     assert found["f0_change_hz"] == pytest.approx(360, abs=20)
 
 
+@pytest.mark.parametrize("level", [0.3, 0.7])
+def test_noise_does_not_halve_a_whistles_pitch(level):
+    rng, ranges = np.random.default_rng(0), {"band_hz": (2300, 9900), "f0_range_hz": (600, 9900)}
+    for hz in np.linspace(3000, 8000, 21):
+        whistle = stack(0.93 * hz, 1.07 * hz, rate=44_100) * np.hanning(8820) ** 0.5 + rng.normal(0, level, 8820)
+        assert np.median(pitch(whistle, 44_100, **ranges).f0_hz) == pytest.approx(hz, rel=0.05)
+
+
 def test_cepstral_peak_falls_as_noise_covers_the_harmonics():
     voice = stack(400, harmonics=range(1, 10))
     clear, hoarse, hiss = (measure(voice + level * noise(0.2), RATE, **RANGES)["cpp_db"] for level in (0.1, 3, 100))

@@ -1,6 +1,5 @@
 """Decoding, from its start and only once, a file in which libsndfile cannot be trusted to seek or to count."""
 
-import os
 import shutil
 import tempfile
 import threading
@@ -8,6 +7,7 @@ import zlib
 from array import array
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -27,7 +27,6 @@ PADDING_SAMPLES = 2304  # an encoder rounds a recording up to whole frames
 _ONLY_AUDIO = {
     "format_whitelist": "mp3,ogg,mov,aac,flac,wav,w64,aiff,caf,asf,matroska,wv,amr",
     "protocol_whitelist": "file",
-    "ignore_length": "1",
 }
 _OPUS_RATES_HZ = (8000, 12000, 16000, 24000, 48000)
 
@@ -128,14 +127,16 @@ def _decode(path: str, result: Decoded) -> None:
     import av
 
     try:
-        location = f"file:{os.path.abspath(path)}"  # noqa: PTH100
+        with Path(path).open("rb") as file:  # only FFmpeg's reader of WAV knows this option, and av warns of others
+            options = _ONLY_AUDIO | ({"ignore_length": "1"} if file.read(12)[8:] == b"WAVE" else {})
+        location = f"file:{Path(path).absolute()}"
         # Tags are often not UTF-8. Before version 19, which has no such option, that stops av unless it is told.
         lenient: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
-        with av.open(location, container_options=_ONLY_AUDIO, **lenient) as container:
+        with av.open(location, container_options=options, **lenient) as container:
             if not container.streams.audio or container.streams.audio[0].codec_context is None:
                 raise CallmapError(UNREADABLE)
             _decode_stream(container.streams.audio[0], result)
-    except av.FFmpegError:
+    except (av.FFmpegError, PermissionError, IsADirectoryError):
         result.cut_short = True
     if not result.frames:
         raise CallmapError(UNREADABLE)
