@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.fft
 
-from helpers.background import separate
+from helpers.background import separate, without_silence
 from helpers.errors import CallmapError
 from helpers.stft import Options, Range, Sound, band_edges, box_of, count_empty_bands, frame_samples
 
@@ -23,25 +23,40 @@ _STEPS_PER_OCTAVE = 12
 _EDGES_HZ = 2 ** np.arange(0, 26, 1 / _STEPS_PER_OCTAVE)
 _CENTRES_HZ = np.sqrt(_EDGES_HZ[1:] * _EDGES_HZ[:-1])
 _WIND_HZ = 150
+_TOGETHER = 0.8  # a correlation over time
 
 
 def _rounded(value: float) -> float:
     return float(f"{value:.2g}")
 
 
+def _power_between(sounds: np.ndarray, rate: float) -> np.ndarray:
+    """Give the power of (n, samples) tapered sounds between neighbouring `_EDGES_HZ`, shape (n, steps)."""
+    size = scipy.fft.next_fast_len(sounds.shape[1], real=True)
+    below = np.cumsum(np.abs(scipy.fft.rfft(sounds, size)) ** 2, axis=1)
+    return np.diff([np.interp(_EDGES_HZ, (np.arange(len(row)) + 0.5) * rate / size, row) for row in below])
+
+
 def _density(samples: np.ndarray, rate: float) -> np.ndarray:
     """Give a call's share of power per hertz at `_CENTRES_HZ`, smoothed over a quarter octave; NaN out of reach."""
-    # The taper keeps loud rumble from leaking upwards; it is flat in the middle because many calls peak early.
+    # The taper keeps loud wind from leaking upwards; it is flat in the middle because many calls peak early.
     taper = np.sin(np.pi / 2 * np.minimum(1, 4 - 4 * np.abs(np.linspace(-1, 1, len(samples) + 2)[1:-1]))) ** 2
-    size = scipy.fft.next_fast_len(len(samples), real=True)
-    power = np.abs(scipy.fft.rfft((samples - samples.mean()) * taper, size)) ** 2
-    below = np.interp(_EDGES_HZ, (np.arange(len(power)) + 0.5) * rate / size, np.cumsum(power) / (power.sum() or 1))
-    density = np.convolve(np.diff(below) / np.diff(_EDGES_HZ), np.ones(3) / 3, "same")
+    power = _power_between(((samples - samples.mean()) * taper)[None], rate)[0]
+    density = np.convolve(power / (power.sum() or 1) / np.diff(_EDGES_HZ), np.ones(3) / 3, "same")
     return np.where(rate / 2 >= _CENTRES_HZ * 1.1, np.maximum(density, 1e-20), np.nan)
 
 
-def _rumble_top_hz(densities: np.ndarray, duration_s: float) -> float:
-    """Find the first dip between a low hump, which is taken for wind, and sound further up. 0 if there is none."""
+def _over_time(samples: np.ndarray, rate: float) -> np.ndarray:
+    """Give the power at `_CENTRES_HZ` in stretches of an eighth of a clip, shape (15, steps)."""
+    samples = without_silence(samples)
+    size = max(1, len(samples) // 8)
+    starts = np.linspace(0, len(samples) - size, 15).astype(int)
+    stretches = np.lib.stride_tricks.sliding_window_view(samples - samples.mean(), size)[starts]
+    return _power_between(stretches * np.hanning(size), rate) + 1e-30
+
+
+def _dip_hz(densities: np.ndarray, duration_s: float) -> float:
+    """Find the first dip between a low hump, which may be wind, and sound further up. 0 if there is none."""
     level = 10 * np.log10(np.nan_to_num(densities).mean(axis=0) + 1e-20)
     # Short calls cannot be as low as long ones, so wind is looked for further up.
     reach_hz = max(2 * _WIND_HZ, 40 / duration_s)
@@ -51,22 +66,51 @@ def _rumble_top_hz(densities: np.ndarray, duration_s: float) -> float:
     return min(_CENTRES_HZ[hump + np.argmin(level[hump : hump + above[0]])], reach_hz) if len(above) else 0.0
 
 
+def _swell(power: np.ndarray) -> np.ndarray:
+    return power.max(axis=0) / power.min(axis=0)
+
+
+def _goes_with_call(density: np.ndarray, over_time: np.ndarray, dip_hz: float) -> int:
+    """Say whether a clip's sound below the dip comes and goes with the call (1), or would half a clip later (-1)."""
+    dip = np.searchsorted(_CENTRES_HZ, dip_hz)
+    low, above = over_time[:, :dip].sum(axis=1), over_time[:, dip:]
+    # Wind fades with frequency and swells everywhere at once. What stands out from that, in either way, is a call.
+    octave = np.arange(above.shape[1]) // _STEPS_PER_OCTAVE
+    swells = _swell(above @ (octave[:, None] == np.unique(octave)))[octave]
+    call = (density[dip:] > 4 * np.minimum.accumulate(density[dip:])) | (swells > max(2 * _swell(low), 4))
+    high = above[:, call].sum(axis=1)
+    if not call.any() or (_swell(high) < 2 and _swell(low) > 10):
+        return 1  # nothing above comes and goes, so the low sound is the call
+    with np.errstate(invalid="ignore"):  # a sound that never changes has no correlation
+        real, shifted = np.corrcoef(np.sqrt([high, low, np.roll(low, len(low) // 2)]))[0, 1:] > _TOGETHER
+    return int(real) - int(shifted)
+
+
+def _edges_hz(density: np.ndarray, lowest_hz: float) -> tuple[float, ...]:
+    known = np.isfinite(density) & (lowest_hz <= _CENTRES_HZ)
+    if not known.any():
+        return (np.nan,) * 3
+    hz, level = _CENTRES_HZ[known], 10 * np.log10(density[known])
+    floor = np.quantile(level, 0.25, weights=hz, method="inverted_cdf")
+    sound = hz[level >= max(level.max() - 25, min(floor + 8, level.max() - 6))]
+    return sound[0], hz[level.argmax()], sound[-1]
+
+
 def call_bands(calls: Iterable[Sound], duration_s: float) -> np.ndarray:
     """Find where each call's sound lies, giving (calls, 3): its lowest, loudest and highest frequency in Hz.
 
-    That is where it comes within 25 dB of its peak and stands clear of its noise floor, rumble aside.
+    That is where it comes within 25 dB of its peak and stands clear of its noise floor, wind aside.
     """
-    densities = np.array([_density(*call) for call in calls])
-    densities[:, max(_rumble_top_hz(densities, duration_s), 2 / duration_s) > _CENTRES_HZ] = np.nan
-    bands = []
-    for density in densities:
-        known = np.isfinite(density)
-        if known.any():
-            hz, level = _CENTRES_HZ[known], 10 * np.log10(density[known])
-            floor = np.quantile(level, 0.25, weights=hz, method="inverted_cdf")
-            sound = hz[level >= max(level.max() - 25, min(floor + 8, level.max() - 6))]
-            bands.append((sound[0], hz[level.argmax()], sound[-1]))
-    return np.array(bands).reshape(-1, 3)
+    densities, courses = zip(*((_density(*call), _over_time(*call)) for call in calls), strict=True)
+    lowest_hz = 2 / duration_s
+    dip_hz = max(_dip_hz(np.array(densities), duration_s), lowest_hz)
+    whole, bands = (np.array([_edges_hz(density, hz) for density in densities]) for hz in (lowest_hz, dip_hz))
+    low = np.flatnonzero(whole[:, 0] < dip_hz)
+    votes = np.array([_goes_with_call(densities[call], courses[call], dip_hz) for call in low], int)
+    # A gust meets a call as often as it misses it by half a clip, so the votes against show how many are chance.
+    if votes.sum() > 0.02 * len(bands) + 2 * np.sqrt(2 * (votes < 0).sum() + 1):
+        bands[low[votes > 0], 0] = whole[low[votes > 0], 0]
+    return bands[np.isfinite(bands).all(axis=1)]
 
 
 def _ceiling_hz(calls: pd.DataFrame, wanted_hz: float, peak_hz: float) -> float:

@@ -1,4 +1,4 @@
-"""The measures that users of Raven and warbleR expect, from a call's spectrum, envelope and frames."""
+"""Measures of a call's spectrum, envelope and frames. docs/method.md says how they differ from warbleR's."""
 
 import numpy as np
 from scipy.special import entr

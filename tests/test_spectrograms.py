@@ -10,7 +10,7 @@ from callmap.representation.calls import resolve_spectrograms
 from helpers import CallmapError, Settings
 from helpers.background import call_alone
 from helpers.distances import outline
-from helpers.spectrograms import band_centres, spectrogram
+from helpers.spectrograms import band_centres, choose_settings, spectrogram
 
 pytestmark = pytest.mark.filterwarnings("ignore:n_fft=.*is too large")
 
@@ -94,6 +94,34 @@ def test_wind_does_not_set_the_band(rate, seconds, low, high, loudness, order):
     windy = [(x + loudness * wind[s : s + len(x)] / wind.std(), rate) for (x, _), s in zip(clean, starts, strict=True)]
     settings = resolved(windy)
     assert 150 < settings.fmin_hz <= low and high < settings.fmax_hz < 1.6 * high
+
+
+def gusts(count, rate, rng):
+    wind = signal.sosfilt(signal.butter(2, 60, fs=rate, output="sos"), rng.normal(size=count + rate))[rate:]
+    strengths = rng.normal(0, 0.8, 8)
+    return wind / wind.std() * np.exp(np.interp(np.arange(count) / rate * 1.5, range(8), strengths))
+
+
+def elephant(kind, rng, rate=16_000):
+    """A synthetic rumble whose third harmonic, near 48 Hz, is the loudest, or a trumpet; both loosely cut."""
+    seconds, hz, shares = {"rumble": (2, 16, [0.2, 0.5, 1, 0.5, 0.2, 0.1]), "trumpet": (1, 600, np.ones(8))}[kind]
+    time = np.linspace(0, 1, int(rng.uniform(0.8, 1.2) * seconds * rate))
+    phase = 2 * np.pi * np.cumsum(hz * rng.uniform(0.9, 1.1) * (1 + 0.1 * np.sin(np.pi * time))) / rate
+    call = sum(share * np.sin(n * phase) for n, share in enumerate(shares, 1)) * signal.windows.tukey(len(time), 0.6)
+    call = np.pad(call / call.std(), rng.integers(rate // 4, rate, 2))
+    return (call + rng.normal(0, 0.02, len(call))).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("rumbles", "wind", "insects"), [(10, 0, 0), (10, 0.3, 0), (4, 0.3, 0), (10, 0, 0.1), (0, 0.3, 0), (0, 3, 0)]
+)
+def test_low_calls_stay_in_the_band_and_gusts_do_not(rumbles, wind, insects):
+    rng = np.random.default_rng(0)
+    clips = [elephant("rumble" if n < rumbles else "trumpet", rng) for n in range(20)]
+    clips = [x + wind * gusts(len(x), 16_000, rng) + insects * np.sin(2.0 * np.arange(len(x))) for x in clips]
+    chosen = choose_settings([(x, 16_000) for x in clips], window_s=0.1)
+    assert chosen["fmin_hz"] < 32 if rumbles else 150 < chosen["fmin_hz"] < 600
+    assert chosen["fmax_hz"] > 4800
 
 
 def test_a_rare_type_stays_inside_the_band():
