@@ -1,5 +1,6 @@
 import base64
 import io
+import re
 
 import numpy as np
 import pytest
@@ -46,10 +47,13 @@ def test_a_full_report(tmp_path):
 
     original, reviewed = study.scores["original"], study.scores["reviewed"]["original"]
     assert original["S"] < reviewed["S"]
-    assert [tile.get_text() for tile in page.select(".tiles b") if "%" in tile.get_text()] == [
-        f"{original[name]:.1f}%" for name in ("S_cross_caller", "S")
-    ]
-    for words in ("not independent", f"{reviewed['S']:.1f}", "Duration alone", "Chance", "resampling callers"):
+    first = " ".join(page.find(id="summary").get_text().split())
+    assert study.scores["headline"]["sentence"] in first and f"{original['S_cross_caller']:.1f}%" in first
+    assert not re.search("HDBSCAN|S_norm|Rand|silhouette", first + section(page, "scores"))
+    for words in ("not independent", f"{reviewed['S']:.1f}", f"{original['S']:.1f}", "S_norm", "HDBSCAN"):
+        assert words in section(page, "appendix")
+    assert not page.find(id="appendix").find_next("details").has_attr("open")
+    for words in ("Duration alone", "Chance", "from other callers"):
         assert words in section(page, "scores")
     assert "Labelled grünt; its neighbours suggest <b>x</b>" in section(page, "suspects")
     sound = page.find(id="suspects").find_next("audio")["src"].partition(",")[2]
@@ -66,12 +70,12 @@ def test_a_full_report(tmp_path):
         (["a"] * 14, "uv", "needs at least two"),
         (["a"] * 13 + ["b"], "uv", "more than one call"),
         (["a", "b"] * 7 + ["c"], "u", "as it has a single call: c"),
-        (["a", "b"] * 7, "uv", "No label is shared by two callers"),
+        (["a", "b"] * 7, "uv", "Too few labels were shared between callers"),
     ],
 )
 def test_what_is_absent_is_explained(tmp_path, labels, callers, reason):
     page = BeautifulSoup(report.render_report(write_tones(tmp_path, labels, callers)), "html.parser")
-    assert reason in section(page, "scores")
+    assert reason in " ".join(page.get_text().split())
     assert page.find(id="map").find_next_sibling().name == "img"
     assert not {"nan", "None", "nan%"} & set(page.get_text(" ").split())
 
@@ -100,22 +104,25 @@ def test_labels_given_since_reach_everything_and_are_marked(tmp_path, monkeypatc
     assert ["low", "5", "3", "2"] in rows and ["(no label)", "17", "0", "0"] in rows
     assert sum("middle" in words and "by a model" in " ".join(words.split()) for words in drawn) >= 4
     by_people = evaluation.neighbour_scores(study.space, np.where(np.arange(28) < 21, study.labels, ""))
-    tile = next(tile.get_text() for tile in page.select(".tiles div") if "nearest neighbours" in tile.get_text())
-    assert tile.startswith(f"{by_people.S:.1f}%") and "Not independent" in tile
+    first = page.find(id="summary").get_text()
+    assert f"{by_people.S:.1f}% shared" in first and "no evidence" in first and "not been checked blind" in first
     assert "1 decision: the row is incomplete" in section(page, "reviews")
 
 
-def test_only_what_is_not_defined_is_left_out(tmp_path, monkeypatch):
+def test_a_section_that_fails_costs_only_itself_but_bad_input_stops_the_report(tmp_path, monkeypatch):
     def fail_with(error):
         def build(study):
             raise error
 
         monkeypatch.setattr(skipped, "build", build)
 
-    monkeypatch.setattr(report, "_modules", lambda: [skipped])
+    monkeypatch.setattr(report, "SECTIONS", [skipped])
     study = write_tones(tmp_path, [""] * 14)
     fail_with(NotDefinedError("Too few."))
     assert section(BeautifulSoup(report.render_report(study), "html.parser"), "skipped") == "Not available. Too few."
+    fail_with(ZeroDivisionError("by zero"))
+    with pytest.warns(RuntimeWarning, match="by zero"):
+        assert "by zero" in section(BeautifulSoup(report.render_report(study), "html.parser"), "skipped")
     fail_with(CallmapError("A mistake."))
     with pytest.raises(CallmapError, match="A mistake"):
         report.render_report(study)
@@ -144,4 +151,13 @@ def test_labels_that_differ_only_in_their_recordings_are_exposed(tmp_path):
     page = BeautifulSoup(report.render_report(Study(tmp_path / "calls.csv", out=tmp_path / "study")), "html.parser")
     assert "These labels follow the recording: a, b." in " ".join(page.get_text().split())
     assert "Background alone 100.0" in " ".join(page.find(id="scores").find_next("table").get_text(" ").split())
-    assert "The background alone tells the labels apart" in section(page, "scores")
+    assert "The background alone tells the labels apart" in page.find(id="summary").get_text()
+
+
+def test_a_long_call_is_played_whole_and_kept_small(tmp_path):
+    for number in range(10):
+        soundfile.write(tmp_path / f"{number}.wav", 0.5 * np.sin(np.arange(6 * 44_100) / (20 + number)), 44_100)
+    sound = base64.b64decode(
+        parts.sound(Study(tmp_path, out=tmp_path / "study", long_clips=True), 0)["src"].partition(",")[2]
+    )
+    assert soundfile.info(io.BytesIO(sound)).duration == pytest.approx(6, abs=0.1) and len(sound) < 100_000

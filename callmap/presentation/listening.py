@@ -88,7 +88,9 @@ def _as_mp3(wav: bytes) -> bytes:
     return buffer.getvalue()
 
 
-def call_sound(study: Any, call: int, *, speed: float | None = None, max_samples: int = 3_000_000) -> tuple[bytes, str]:
+def call_sound(
+    study: Any, call: int, *, speed: float | None = None, max_samples: int | None = 3_000_000
+) -> tuple[bytes, str]:
     """Give a call as a WAV file of its first `max_samples`, and a note if it was slowed or cut short."""
     samples, rate = study.audio(int(call)) if hasattr(study, "audio") else study[call]
     fmin_hz = study.settings.fmin_hz or 0 if hasattr(study, "settings") else 0

@@ -1,12 +1,11 @@
 """A study on one offline page, to send to a colleague.
 
-A section is a module here with a template of the same name. The module has `ORDER`, `TITLE` (its heading), `LINK`
-(its entry in the menu) and `build(study)`, which gives a `parts.Section`, or None to leave the section out. The
-template sees the section's facts, `study`, `settings` and the macros of macros.html.jinja. Besides its body it may
-set `opening`, `tiles`, `methods` and `references`, which are gathered from all sections and placed elsewhere.
+A section is one of `SECTIONS`, with a template of the same name. The module has `TITLE` (its heading), `LINK` (its
+entry in the menu) and `build(study)`, which gives a `parts.Section`, or None to leave the section out. The template
+sees the section's facts, `study`, `settings` and the macros of macros.html.jinja. Besides its body it may set any of
+`SLOTS`, which are gathered from all sections: for two of the first screen's answers, the appendix and the methods.
 """
 
-import importlib
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from importlib.metadata import version
@@ -21,16 +20,41 @@ from markupsafe import Markup
 
 from callmap import files
 from callmap.presentation.plots import style
-from callmap.presentation.report import parts
+from callmap.presentation.report import (
+    clusters,
+    counts,
+    data,
+    graph,
+    map,
+    matrices,
+    methods,
+    parts,
+    reviews,
+    scores,
+    sequences,
+    skipped,
+    suspects,
+    types,
+)
 from callmap.study.study import Study
 
 FOLDER = Path(__file__).parent
-SLOTS = ("opening", "tiles", "methods", "references")
-
-
-def _modules() -> list[ModuleType]:
-    names = [path.stem for path in sorted(FOLDER.glob("*.py")) if path.with_suffix(".html.jinja").exists()]
-    return sorted((importlib.import_module(f"{__name__}.{name}") for name in names), key=lambda module: module.ORDER)
+SECTIONS = (
+    types,
+    map,
+    scores,
+    counts,
+    matrices,
+    graph,
+    suspects,
+    sequences,
+    reviews,
+    data,
+    skipped,
+    clusters,
+    methods,
+)
+SLOTS = ("trust", "quoting", "appendix", "methods", "references")
 
 
 def _name(module: ModuleType) -> str:
@@ -38,8 +62,8 @@ def _name(module: ModuleType) -> str:
 
 
 def _sections(study: Study, only: dict[str, parts.Section] | None = None) -> Iterator[tuple[ModuleType, Any]]:
-    for module in _modules():
-        section = parts.attempt(module.build, study) if only is None else only.get(_name(module))
+    for module in SECTIONS:
+        section = parts.guarded(module.build, study) if only is None else only.get(_name(module))
         if section is not None:
             yield module, section
 
@@ -85,7 +109,8 @@ def render_report(study: Study, *, only: dict[str, parts.Section] | None = None)
         "labelling": parts.labelling(study),
         "colours": style.study_colours(study),
         "display_name": partial(style.display_name, study),
-        "draw": lambda name: parts.attempt(parts.picture, figures[name]),
+        "draw": lambda name: parts.guarded(parts.picture, figures[name]),
+        "groups_found": None if only else parts.guarded(lambda: study.types),
         "close_ups": partial(parts.close_ups, study),
     }
     macros = vars(templates.get_template("macros.html.jinja").make_module(shared))
@@ -96,12 +121,12 @@ def render_report(study: Study, *, only: dict[str, parts.Section] | None = None)
     with style.drawing(study):
         for module, section in _sections(study, only):
             name = _name(module)
+            body = section
             if section:
                 figures |= section.figures
                 template = templates.get_template(f"{name}.html.jinja")
-                body = template.make_module(shared | {"gathered": gathered} | section.facts)
-            else:
-                body = macros["absent"](section)
+                body = parts.guarded(template.make_module, shared | {"gathered": gathered} | section.facts)
+            body = body or macros["absent"](body)
             for slot in SLOTS:
                 gathered[slot].append(getattr(body, slot, Markup()))
             if Markup(body).strip():

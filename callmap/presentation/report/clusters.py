@@ -10,7 +10,6 @@ from callmap.presentation.report.parts import Section, attempt, labelling
 from callmap.study.study import Study
 from helpers import clustering, structure
 
-ORDER = 70
 TITLE = "Which dense patches does the map have?"
 LINK = "Clusters"
 EXAMPLES = 10

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
+from callmap.analysis.spreading import blind_check
 from callmap.presentation.plots import style
-from callmap.presentation.report.parts import Section, labelling
+from callmap.presentation.report.parts import Section, attempt, labelling
 from callmap.study.study import Study
 
-ORDER = 35
 TITLE = "The labels"
 LINK = "Labels"
 
@@ -25,4 +25,5 @@ def build(study: Study) -> Section | None:
         calls=("model", "size"), callers=("caller", "nunique"), person=("person", "sum"), model=("model", "sum")
     )
     order = [name for name in [*given.names, ""] if name in counts.index]
-    return Section({"counts": counts.loc[order], "junk": int(study.reviews.not_a_call.sum())})
+    blind = attempt(blind_check, study.reviews.applied, undone=study.reviews.undone)
+    return Section({"counts": counts.loc[order], "blind": blind, "junk": int(study.reviews.not_a_call.sum())})

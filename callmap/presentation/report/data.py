@@ -8,7 +8,6 @@ from callmap.presentation.report.parts import Section, labelling
 from callmap.study.check import check
 from callmap.study.study import Study
 
-ORDER = 110
 TITLE = "Data check"
 LINK = "Data check"
 

@@ -4,13 +4,12 @@ from functools import partial
 
 from callmap.presentation import plots
 from callmap.presentation.report.parts import Section, attempt, labelling
-from callmap.presentation.report.scores import groups_of, scores_across
+from callmap.presentation.report.scores import scores_across
 from callmap.study.grouping import smaller_units
 from callmap.study.study import Study
 from helpers import evaluation, graph
 
-ORDER = 60
-TITLE = "How are the types related?"
+TITLE = "Which labels resemble each other?"
 LINK = "Graph"
 
 
@@ -19,11 +18,11 @@ def build(study: Study) -> Section | None:
     scores = attempt(evaluation.neighbour_scores, study.space, study.labels, k=study.settings.k)
     if not scores:
         return None  # the scores' section says why
-    across = scores_across(study, study.labels)
+    group_name, across = scores_across(study, study.labels)
     across_types = len(across.P) if across else 0
     drawn = across if across_types == len(scores.P) else scores
     tested = across if across_types >= max(2, len(scores.P) / 2) else scores
-    (group_name, groups), seed = groups_of(study), study.settings.seed
+    (shuffled, groups), seed = study.groups, study.settings.seed
     types = graph.neighbourhood_graph(drawn, seed=seed)
     pairs = graph.related_types(tested, groups, within=smaller_units(study), seed=seed)
     facts = {
@@ -32,7 +31,7 @@ def build(study: Study) -> Section | None:
         "tested_across": tested is across,
         "untested": [name for name in scores.P.index if name not in tested.P.index],
         "group_name": group_name,
-        "has_groups": groups is not None,
+        "shuffled": shuffled,
     }
     draw = partial(plots.neighbourhood_graph, study, types, tested=pairs, note=labelling(study).caveat)
     return Section(facts, {"graph": draw})

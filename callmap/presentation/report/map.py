@@ -6,7 +6,6 @@ from callmap.presentation import plots
 from callmap.presentation.report.parts import Section
 from callmap.study.study import Study
 
-ORDER = 30
 TITLE = "The map"
 LINK = "Map"
 

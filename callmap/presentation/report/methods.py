@@ -6,7 +6,6 @@ from callmap.representation import distances
 from callmap.study.study import Study
 from helpers import embedding
 
-ORDER = 1000
 TITLE = "Methods"
 LINK = "Methods"
 

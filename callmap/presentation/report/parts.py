@@ -1,20 +1,24 @@
 """What the report's sections are made of."""
 
+import io
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import scipy
+import soundfile
 
 from callmap.presentation import closeups, listening
 from callmap.presentation.plots import style
 from callmap.presentation.plots.calls import call_title
 from callmap.study.study import Study
-from helpers.errors import NotDefinedError
+from helpers.errors import CallmapError, NotDefinedError
 from helpers.labels import encode
 
 # These keep the page at a few megabytes, whatever the size of the study.
-CLIP_SAMPLES = 50_000
+WAV_BYTES, MP3_RATE_HZ = 100_000, 32_000  # a longer sound is compressed
 CLOSE_UP_PIXELS = (260, 180)
 TABLE_ROWS = 60
 DPI = 110
@@ -56,6 +60,17 @@ def attempt(compute: Callable[..., Any], *args: Any, **options: Any) -> Any:
         return compute(*args, **options)
     except NotDefinedError as error:
         return Absent(str(error))
+
+
+def guarded(compute: Callable[..., Any], *args: Any) -> Any:
+    """`attempt` a part of the page. A fault in callmap costs only that part; bad input still stops the run."""
+    try:
+        return attempt(compute, *args)
+    except CallmapError:
+        raise
+    except Exception as error:
+        warnings.warn(f"A part of the report failed, and is left out: {error!r}", RuntimeWarning, stacklevel=2)
+        return Absent(f"callmap failed here, with {error!r}. The rest of this report is not affected.")
 
 
 @dataclass(frozen=True)
@@ -110,6 +125,16 @@ def picture(draw: Callable[[], style.Figure]) -> dict[str, Any]:
     return {"src": listening.data_uri(figure.png(DPI), "image/png"), "width": round(100 * figure.get_figwidth())}
 
 
+def sound(study: Any, call: int) -> dict[str, str]:
+    """Give a whole call as a player's `src`, with a `note` if it was slowed."""
+    wav, note = listening.call_sound(study, call, max_samples=None)
+    if len(wav) <= WAV_BYTES:
+        return {"src": listening.data_uri(wav), "note": note}
+    (samples, rate), mp3 = soundfile.read(io.BytesIO(wav)), io.BytesIO()
+    soundfile.write(mp3, scipy.signal.resample_poly(samples, MP3_RATE_HZ, rate), MP3_RATE_HZ, format="MP3")
+    return {"src": listening.data_uri(mp3.getvalue(), "audio/mpeg"), "note": note}
+
+
 def close_ups(study: Study, calls: Sequence[int], titles: Sequence[str] | None = None) -> list[dict[str, Any]]:
     """Give a picture and a sound of each call, on one time scale. The axes are HTML, which is far quicker to draw."""
     calls = [int(call) for call in calls]
@@ -124,7 +149,6 @@ def close_ups(study: Study, calls: Sequence[int], titles: Sequence[str] | None =
 def _close_up(study: Study, call: int, title: str, span_s: float, band: closeups.Band) -> dict[str, Any]:
     margin_s = closeups.margin_for(study.calls["duration_s"].iat[call], span_s)
     view = closeups.close_up(study, call, band=band, margin_s=margin_s, shape=CLOSE_UP_PIXELS)
-    sound, note = listening.call_sound(study, call, max_samples=CLIP_SAMPLES)
     whole_s = view.duration_s + 2 * margin_s
 
     def stretch(start_s: float, stop_s: float) -> str:
@@ -140,6 +164,5 @@ def _close_up(study: Study, call: int, title: str, span_s: float, band: closeups
         "ticks": [(f"{share:.1%}", text) for share, text in band.ticks()],
         "unit": band.unit,
         "duration_s": view.duration_s,
-        "sound": listening.data_uri(sound),
-        "note": note,
+        **sound(study, call),
     }

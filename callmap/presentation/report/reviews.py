@@ -3,7 +3,6 @@
 from callmap.presentation.report.parts import Section
 from callmap.study.study import Study
 
-ORDER = 100
 TITLE = "Decisions kept but not applied"
 LINK = "Decisions"
 

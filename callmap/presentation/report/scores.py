@@ -1,4 +1,4 @@
-"""How well the labels hold together, beside the baselines."""
+"""How well the labels hold together, beside what duration and the background alone achieve."""
 
 from functools import partial
 from typing import Any
@@ -6,94 +6,64 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from callmap.analysis.confounds import following_recordings
 from callmap.presentation import plots
-from callmap.presentation.report.parts import Absent, Section, attempt, labelling
+from callmap.presentation.report.parts import Section, attempt, labelling
 from callmap.study.backgrounds import backgrounds
-from callmap.study.grouping import smaller_units
 from callmap.study.study import Study
 from helpers import evaluation
+from helpers.headline import Headline, across, headline
 from helpers.labels import encode
-from helpers.spaces import VectorSpace
 
-ORDER = 40
 TITLE = "Do the labels hold together?"
 LINK = "Scores"
-BACKGROUND = "Background alone"
 
 
 def build(study: Study) -> Section:
-    """Score the headline labels and, if a review has changed them, the current ones beside them."""
-    given, k, seed = labelling(study), study.settings.k, study.settings.seed
-    group_name, groups = groups_of(study)
-    scores = attempt(evaluation.neighbour_scores, study.space, given.headline, k=k)
-    spaces = {"Original space": study.space, "3D map": study.map_space}
-    facts: dict[str, Any] = {"scores": scores, "group_name": group_name, "has_groups": groups is not None}
-    facts["current"] = {}
-    if (study.labels != given.headline).any():
-        current = {
-            name: attempt(evaluation.neighbour_scores, space, study.labels, k=k) for name, space in spaces.items()
-        }
-        facts["current"] = current if all(current.values()) else {}
-    if not scores:
+    """Give the headline score by label and beside its baselines, and the paper's other scores."""
+    given, found = labelling(study), attempt(getattr, study, "headline")
+    noun = "recording" if "recordings" in study.units else "day"
+    following = following_recordings(study.labels, study.units.get(f"{noun}s", study.calls["filename"]))
+    facts: dict[str, Any] = {"headline": found, "following": following, "followed": noun}
+    if not found:
         return Section(facts)
 
-    within, across = smaller_units(study), scores_across(study, given.headline)
-    options: dict[str, Any] = {"k": k, "groups": groups, "within": within, "seed": seed}
-    table = evaluation.baselines(spaces, given.headline, study.calls["duration_s"], **options)
-    background = attempt(_background, study, given.headline)
-    if not isinstance(background, Absent):
-        table = pd.concat([table, background], ignore_index=True)
-    on_map = evaluation.neighbour_scores(study.map_space, given.headline, k=k)
-    if given.independent:
-        summaries = {"Original space": study.scores["original"], "3D map": study.scores["umap"]}
-    else:
-        summaries = {
-            name: evaluation.summarise(space, given.headline, k=k, seed=seed) for name, space in spaces.items()
-        }
-    facts |= {
-        "across": across,
-        "chance": evaluation.chance_level(scores, groups, within=within, seed=seed),
-        "chance_across": attempt(evaluation.chance_level, across, groups, within=within, seed=seed),
-        "emptied": {name: one for name, one in zip(spaces, (scores, on_map), strict=True) if one.never_met},
-        "background": background if isinstance(background, Absent) else next(background.itertuples()),
-        "spaces": list(table["space"].unique()),
-        "summaries": summaries,
-        "resampled": "calls" if groups is None else group_name,
-        "baselines": {(row.space, row.across): row for row in table.itertuples()},
-        "no_interval": table.loc[table["space"] != BACKGROUND, "low"].isna().any(),
-        "capped": sum(1 < (given.headline == label).sum() <= k for label in scores.P.index),
-        "scored": int((given.headline != "").sum()),
+    k, seed = study.settings.k, study.settings.seed
+    durations = evaluation.duration_space(study.calls["duration_s"], seed=seed)
+    baselines = {
+        "The calls' sound": found,
+        "Duration alone": headline(durations, given.headline, study.units, k=k, seed=seed),
+        "Background alone": attempt(_background, study, given.headline),
     }
-    note = "" if given.independent else "Not independent: these labels were given in callmap."
-    return Section(facts, {"scores": partial(plots.baselines, table, group_name=group_name, note=note)})
+    among_all = evaluation.neighbour_scores(study.space, given.headline, k=k)
+    scores = scores_across(study, given.headline)[1] or among_all
+    largest, *smaller = [*study.units.values()] or [None]
+    facts |= {
+        "baselines": baselines,
+        "scores": scores,
+        "among_all": among_all,
+        "chance": evaluation.chance_level(scores, largest, within=smaller, seed=seed),
+        "capped": sum(1 < (given.headline == label).sum() <= k for label in scores.P.index),
+    }
+    rows = [(name, bool(one.units), one.S, one.chance, one.low, one.high) for name, one in baselines.items() if one]
+    table = pd.DataFrame(rows, columns=["space", "across", "S", "chance", "low", "high"])
+    table = table.astype({"low": float, "high": float})
+    note = "" if found.independent else "Not independent: these labels were given in callmap."
+    return Section(facts, {"scores": partial(plots.baselines, table, group_name=found.across, note=note)})
 
 
-def _background(study: Study, labels: np.ndarray) -> pd.DataFrame:
-    """Give the rows of `baselines` for the sound around the calls, and the number of `calls` that they rest on."""
+def _background(study: Study, labels: np.ndarray) -> Headline:
+    """Score the sound around the calls."""
     rows, spectra = backgrounds(study, encode(labels)[1])
     # Equal spectra would otherwise be ranked by row, and tables are often sorted by label.
     spectra = spectra + np.random.default_rng(study.settings.seed).normal(0, 1e-3, spectra.shape)
-    groups = study.groups[1]
-    table = evaluation.score_table(
-        VectorSpace(spectra),
-        labels[rows],
-        k=study.settings.k,
-        groups=None if groups is None else groups[rows],
-        within=[units[rows] for units in smaller_units(study)],
-        seed=study.settings.seed,
-    )
-    return table.assign(space=BACKGROUND, calls=len(rows))
+    units = {noun: values[rows] for noun, values in study.units.items()}
+    return headline(spectra, labels[rows], units, k=study.settings.k, seed=study.settings.seed)
 
 
-def groups_of(study: Study) -> tuple[str, Any]:
-    """Give the plural name of what is scored across, and each call's group, or None."""
-    name, groups = study.groups
-    return f"values of {name}" if study.settings.group_column else name or "callers", groups
-
-
-def scores_across(study: Study, labels: Any) -> Any:
-    """Score `labels` with neighbours from other groups only, or tell why that cannot be done."""
-    groups = study.groups[1]
-    if groups is None:
-        return Absent("It needs at least two known callers, or several recordings with many calls in each.")
-    return attempt(evaluation.neighbour_scores, study.space, labels, k=study.settings.k, groups=groups)
+def scores_across(study: Study, labels: Any) -> tuple[str, Any]:
+    """Name the unit that the headline is across, and score `labels` so, or give something false if there is none."""
+    noun, groups = across(study.units, labels)
+    if groups is None or noun == "copies":
+        return "", None
+    return noun, attempt(evaluation.neighbour_scores, study.space, labels, k=study.settings.k, groups=groups)

@@ -5,15 +5,14 @@ from typing import Any
 
 from callmap.analysis.answers import SPELLS
 from callmap.analysis.markov import SHUFFLED_TOGETHER
-from callmap.presentation import listening, plots
+from callmap.presentation import plots
 from callmap.presentation.phrases import Spans
 from callmap.presentation.plots.syntax import type_colours
-from callmap.presentation.report.parts import CLIP_SAMPLES, Section, attempt
+from callmap.presentation.report.parts import Section, attempt, sound
 from callmap.study.sequences import Sequences, sequences, title_of
 from callmap.study.study import Study
 from callmap.study.timeline import in_recordings
 
-ORDER = 80
 TITLE = "What follows what?"
 LINK = "Sequences"
 PHRASES = 6
@@ -24,11 +23,6 @@ def build(study: Study) -> Section | None:
     if not in_recordings(study.calls).drop_duplicates(["filename", "onset_s"])["filename"].duplicated().any():
         return None
     return section(study, sequences(study))
-
-
-def _sound(study: Study, rows: Any, most: int) -> dict[str, str]:
-    sound, note = listening.call_sound(Spans(study, [rows]), 0, max_samples=most)  # type: ignore[arg-type]
-    return {"src": listening.data_uri(sound), "note": note}
 
 
 def section(study: Study, result: Sequences) -> Section:
@@ -55,8 +49,8 @@ def section(study: Study, result: Sequences) -> Section:
         phrases = chain.phrases(PHRASES).to_dict("records")
         facts = {"title": title_of(caller), "suffix": suffix, "order": order, "verdict": result.describe_order(caller)}
         facts["common"] = list(order.common.query("p <= 0.05").to_dict("records")) if order else []
-        facts["bout_sound"] = partial(_sound, study, example, 4 * CLIP_SAMPLES)
-        facts["phrases"] = [row | {"sound": partial(_sound, study, row["calls"], CLIP_SAMPLES)} for row in phrases]
+        facts["bout_sound"] = partial(sound, Spans(study, [example]), 0)
+        facts["phrases"] = [row | {"sound": partial(sound, Spans(study, [row["calls"]]), 0)} for row in phrases]
         chains.append(facts)
     answers = attempt(lambda: result.answers.sort_values(["p", "count"], ascending=[True, False]).to_dict("records"))
     page = {"result": result, "chains": chains, "answers": answers, "type_colours": type_colours(study, result)}

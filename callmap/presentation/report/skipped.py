@@ -3,7 +3,6 @@
 from callmap.presentation.report.parts import Section
 from callmap.study.study import Study
 
-ORDER = 120
 TITLE = "What was skipped"
 LINK = "Skipped"
 

@@ -7,7 +7,6 @@ from callmap.presentation.report.parts import Section, labelling
 from callmap.study.study import Study
 from helpers import spotter
 
-ORDER = 90
 TITLE = "Which labels deserve a second listen?"
 LINK = "Suspects"
 SUSPECTS = 6

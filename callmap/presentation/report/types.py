@@ -13,7 +13,6 @@ from callmap.study.catalogue import catalogue, hash_order
 from callmap.study.study import Study
 from helpers import clustering
 
-ORDER = 10
 TITLE = "What types of call are there?"
 LINK = "Types"
 FULL_ENTRIES = 24  # rarer types get one typical and one borderline call, which keeps the page small
