@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 BROWSER_RATES_HZ = (8_000, 96_000)
 HIGHEST_AUDIBLE_HZ = 14_000  # for most adults
 MAX_PLAYERS = 200
-MAX_WAV_BYTES = 50_000  # longer sounds are compressed in a notebook, which would otherwise grow too large to save
+MAX_WAV_BYTES = 50_000  # longer sounds are compressed, or a notebook or report would grow too large to send
 MP3_RATE_HZ = 32_000
 
 
@@ -79,13 +79,16 @@ def wav_bytes(samples: np.ndarray, rate: float, speed: float | None = None) -> b
     return buffer.getvalue()
 
 
-def _as_mp3(wav: bytes) -> bytes:
+def embedded(wav: bytes) -> str:
+    """Give a WAV file as a player's `src`, compressed if it is long."""
+    if len(wav) <= MAX_WAV_BYTES:
+        return data_uri(wav)
     from scipy.signal import resample_poly
 
     (sound, rate), buffer = soundfile.read(io.BytesIO(wav)), io.BytesIO()
     sound = resample_poly(sound, MP3_RATE_HZ, rate)
     soundfile.write(buffer, sound, MP3_RATE_HZ, format="MP3", bitrate_mode="CONSTANT", compression_level=0.9)
-    return buffer.getvalue()
+    return data_uri(buffer.getvalue(), "audio/mpeg")
 
 
 def call_sound(
@@ -158,7 +161,7 @@ def listen(
             raise CallmapError(f"There is no call #{call}. They are numbered from 0 to {len(names) - 1:,}.")
         sound, note = call_sound(study, call, speed=speed)
         caption = f"#{call} {names[call]}" if titles is None else str(list(titles)[place])
-        source = data_uri(sound) if len(sound) <= MAX_WAV_BYTES else data_uri(_as_mp3(sound), "audio/mpeg")
+        source = embedded(sound)
         caption += f" ({note})" if note else ""
         players.append(
             f'<figure style="margin:0;width:170px;font-size:12px"><figcaption>{html.escape(caption)}</figcaption>'

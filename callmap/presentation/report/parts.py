@@ -1,14 +1,11 @@
 """What the report's sections are made of."""
 
-import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import scipy
-import soundfile
 
 from callmap.presentation import closeups, listening
 from callmap.presentation.plots import style
@@ -18,7 +15,6 @@ from helpers.errors import CallmapError, NotDefinedError
 from helpers.labels import encode
 
 # These keep the page at a few megabytes, whatever the size of the study.
-WAV_BYTES, MP3_RATE_HZ = 100_000, 32_000  # a longer sound is compressed
 CLOSE_UP_PIXELS = (260, 180)
 TABLE_ROWS = 60
 DPI = 110
@@ -128,11 +124,7 @@ def picture(draw: Callable[[], style.Figure]) -> dict[str, Any]:
 def sound(study: Any, call: int) -> dict[str, str]:
     """Give a whole call as a player's `src`, with a `note` if it was slowed."""
     wav, note = listening.call_sound(study, call, max_samples=None)
-    if len(wav) <= WAV_BYTES:
-        return {"src": listening.data_uri(wav), "note": note}
-    (samples, rate), mp3 = soundfile.read(io.BytesIO(wav)), io.BytesIO()
-    soundfile.write(mp3, scipy.signal.resample_poly(samples, MP3_RATE_HZ, rate), MP3_RATE_HZ, format="MP3")
-    return {"src": listening.data_uri(mp3.getvalue(), "audio/mpeg"), "note": note}
+    return {"src": listening.embedded(wav), "note": note}
 
 
 def close_ups(study: Study, calls: Sequence[int], titles: Sequence[str] | None = None) -> list[dict[str, Any]]:
