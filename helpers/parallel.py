@@ -26,7 +26,8 @@ _in_task = ContextVar("in_task", default=False)  # a task's own bars would garbl
 _idle_processes = threading.Event()
 
 
-def _as_task(function: Callable[..., Result], *arguments: Any) -> Result:
+def as_task(function: Callable[..., Result], *arguments: Any) -> Result:
+    """Call a function as one step of something longer, so that it shows no progress bars of its own."""
     token = _in_task.set(True)
     try:
         return function(*arguments)
@@ -36,7 +37,7 @@ def _as_task(function: Callable[..., Result], *arguments: Any) -> Result:
 
 def _in_process(function: Callable[..., Result], *arguments: Any) -> Result:
     with threadpool_limits(1, user_api="blas"):
-        return _as_task(function, *arguments)
+        return as_task(function, *arguments)
 
 
 def progress_bar(steps: Iterable[Result], title: str, total: int | None = None) -> Iterable[Result]:
@@ -76,7 +77,7 @@ def _on_threads(function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]
     # One BLAS thread a task: the tasks already fill the cores, and results then match on any machine size.
     with threadpool_limits(1, user_api="blas"):
         pool = joblib.Parallel(n_jobs=-1, prefer="threads", return_as="generator", batch_size=1)
-        yield from pool(joblib.delayed(_as_task)(function, *task) for task in tasks)
+        yield from pool(joblib.delayed(as_task)(function, *task) for task in tasks)
 
 
 def run_tasks(

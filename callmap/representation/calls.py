@@ -146,6 +146,11 @@ class Calls:
 
         return pd.DataFrame(self.store.arrays("features", self.settings.values_in(FeatureSettings), compute))
 
+    def take(self, rows: np.ndarray) -> Self:
+        """Give some of the calls, with nothing computed or stored."""
+        supplied = None if self.supplied is None else self.supplied.iloc[rows]
+        return type(self)(self.clips.take(rows), self.settings, self.callers[rows], np.arange(len(rows)), supplied)
+
     def compared_by(self, settings: Settings) -> Self:
         """Give these calls under other settings, sharing the spectrograms if those stay the same."""
         if settings.values_in(SpectrogramSettings) != self.settings.values_in(SpectrogramSettings):

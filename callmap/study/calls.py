@@ -163,7 +163,7 @@ def measured_calls(read: sources.Source, settings: Settings, cache: Callable[[],
         }
     )
     fields = (table[name].tolist() for name in ("filename", "onset_s", "offset_s", "channel"))
-    table.insert(0, "id", list(map(call_id, *fields)))
+    table.insert(0, "id", pd.array(list(map(call_id, *fields)), dtype="str"))
     _skip_repeats(table)
 
     whole = table.loc[good & rows["onset_s"].isna() & rows["offset_s"].isna(), "duration_s"]

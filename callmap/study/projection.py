@@ -2,24 +2,28 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from callmap import files
 from callmap.columns import MAP_COLUMNS, SEAL
 from callmap.input.audio import Clips
 from callmap.input.authorship import prediction_seals
+from callmap.input.export import export_annotations
+from callmap.input.skipped import write_skipped
 from callmap.representation.calls import Calls, options_of
 from callmap.representation.distances import represent
-from callmap.settings import READING, LayoutSettings, Settings, check_names
-from callmap.study.calls import CallSet, load_calls
-from callmap.study.folder import as_source
+from callmap.settings import Settings
+from callmap.study.calls import CallSet
 from helpers import embedding, hybrids
-from helpers.errors import CallmapError
+from helpers.parallel import as_task, progress_bar
 from helpers.ragged import Ragged
 from helpers.spaces import Neighbours, Space
 from helpers.spectrograms import band_centres
+
+BATCH_CALLS = 1000  # whose spectrograms are held at once
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,19 +38,34 @@ class Projection:
         `filename` and `reason` for each row that could not be placed.
     neighbours, voters : Neighbours
         Each new call's nearest calls of the study, in the original space, and its nearest labelled ones.
-    spectrograms : Ragged
-        (frames, bands) in dB for each new call.
     """
 
     calls: pd.DataFrame
     skipped: pd.DataFrame
     neighbours: Neighbours
     voters: Neighbours
-    spectrograms: Ragged
-    frequencies_hz: np.ndarray
-    settings: Settings
     notes: list[str]
-    clips: Clips
+    _new: Calls
+
+    @property
+    def settings(self) -> Settings:
+        """What the new calls were measured with."""
+        return self._new.settings
+
+    @property
+    def clips(self) -> Clips:
+        """The audio of the new calls."""
+        return self._new.clips
+
+    @property
+    def frequencies_hz(self) -> np.ndarray:
+        """The centre of each band of the spectrograms."""
+        return band_centres(**options_of(self.settings))
+
+    @property
+    def spectrograms(self) -> Ragged:
+        """(frames, bands) in dB for each new call. They are made when first asked for."""
+        return self._new.spectrograms
 
     def __repr__(self) -> str:
         return f"<Projection of {len(self.calls):,} calls, {self.calls['unfamiliar'].sum():,} of them unfamiliar>"
@@ -54,6 +73,26 @@ class Projection:
     def audio(self, call: int) -> tuple[np.ndarray, float]:
         """Read one new call as (samples,) with its rate in Hz."""
         return self.clips[call]
+
+    def save(self, out: str | Path, *, to: Literal["raven", "audacity"] | None = None) -> list[Path]:
+        """Write `calls` as CSV and, beside it, what was skipped. No file that was edited is replaced.
+
+        Parameters
+        ----------
+        out : str or Path
+        to : {"raven", "audacity"}, optional
+            Also write each recording's predictions there as annotations, with their confidence.
+
+        Returns
+        -------
+        list of Path
+            The annotation files.
+        """
+        out = Path(out)
+        files.write_ours(out, files.csv_bytes(self.calls), writer="project")
+        write_skipped(out, self.skipped, writer="project")
+        predicted = self.calls.assign(label=self.calls["predicted_label"], labelled_by="model")
+        return export_annotations(predicted, out.parent, kind=to) if to and len(predicted) else []
 
 
 @dataclass(frozen=True)
@@ -67,32 +106,10 @@ class Reference:
     maps: dict[int, np.ndarray]
 
 
-def settings_for_new_calls(settings: Settings, changes: dict[str, Any]) -> Settings:
-    """Give a study's settings with `changes`, which may only say how to read the new calls and how to vote."""
-    check_names(changes)
-    fixed = sorted(set(changes) - {*READING, "features_file", "k", "min_confidence"})
-    if fixed:
-        raise CallmapError(f"{fixed[0]} cannot be changed here: new calls are measured with the study's own settings.")
-    if settings.features_file and not changes.get("features_file"):
-        raise CallmapError("The study maps your own features. Give those of the new calls with features_file=FILE.")
-    if changes.get("features_file") and not settings.features_file:
-        raise CallmapError("The study was not made from a features_file, so new calls cannot be placed by one.")
-    return Settings.of(**settings.model_dump(exclude=set(LayoutSettings.model_fields)) | changes)
-
-
-def read_new_calls(source: str | Path, audio: str | Path | None, settings: Settings) -> CallSet:
-    """Read the calls to be projected. Here `min_confidence` is the vote's, and filters no rows."""
-    reading = settings.model_copy(update={"min_confidence": 0.0})
-    return load_calls(as_source(source), Path(audio) if audio else None, reading).covering(settings.fmax_hz or 0)
-
-
-def project(reference: Reference, rows: CallSet, new: Calls) -> Projection:
-    """Place and classify the `new` calls, which are those of `rows`."""
+def _place(reference: Reference, new: Calls) -> tuple[pd.DataFrame, Neighbours, Neighbours]:
+    """Give the results for a batch of new calls, with their neighbours and voters. None depends on the others."""
     settings, n_known = new.settings, len(reference.space)
-    frequencies_hz = band_centres(**options_of(settings))
-    space, spectrograms = reference.space, Ragged(np.empty((0, len(frequencies_hz)), np.float32), np.zeros(1, int))
-    if len(new):
-        space, spectrograms = space.joined(represent(new, fitted_to=reference.calls)), new.spectrograms
+    space = reference.space.joined(represent(new, fitted_to=reference.calls)) if len(new) else reference.space
     added = np.arange(n_known, len(space))
     known = np.arange(len(space)) < n_known
     labelled = np.pad(reference.labels != "", (0, len(new)))
@@ -105,9 +122,20 @@ def project(reference: Reference, rows: CallSet, new: Calls) -> Projection:
     results |= hybrids.classify(voters, reference.labels, min_confidence=settings.min_confidence)
     results["unfamiliar"] = hybrids.unfamiliar(neighbours.distances, reference.space.neighbours(settings.k).distances)
     results["nearest_id"] = reference.ids[neighbours.indices[:, 0]]
-    calls = rows.calls.drop(columns="other_hashes")
-    calls = calls.rename(columns={name: f"{name}_source" for name in results}).assign(**results)
-    calls[SEAL] = prediction_seals(calls)
-    return Projection(
-        calls, rows.skipped, neighbours, voters, spectrograms, frequencies_hz, settings, rows.notes, new.clips
+    return pd.DataFrame(results), neighbours, voters
+
+
+def project(reference: Reference, rows: CallSet, new: Calls) -> Projection:
+    """Place and classify the `new` calls, which are those of `rows`, a batch at a time."""
+    batches = np.split(np.arange(len(new)), range(BATCH_CALLS, len(new), BATCH_CALLS))
+    placed = (as_task(_place, reference, new.take(batch)) for batch in progress_bar(batches, "Classifying calls"))
+    tables, *nearest = zip(*placed, strict=True)
+    neighbours, voters = (
+        Neighbours(np.vstack([part.indices for part in parts]), np.vstack([part.distances for part in parts]))
+        for parts in nearest
     )
+    results = pd.concat(tables, ignore_index=True)
+    calls = rows.calls.drop(columns="other_hashes").rename(columns={name: f"{name}_source" for name in results})
+    calls = calls.join(results)
+    calls[SEAL] = prediction_seals(calls)
+    return Projection(calls, rows.skipped, neighbours, voters, rows.notes, new)

@@ -19,7 +19,7 @@ from callmap.input import authorship
 from callmap.representation.store import Store
 from callmap.settings import AnalysisSettings, FigureSettings, MapSettings
 from callmap.study import folder as folders
-from callmap.study import inputs, projection, results, saving
+from callmap.study import inputs, new_calls, projection, results, saving
 from callmap.study import recipe as recipes
 from callmap.study.calls import NOT_IN_SUBSET
 from callmap.study.pipeline import Pipeline
@@ -362,11 +362,12 @@ class Study(Pipeline):
         Parameters
         ----------
         source : str, Path or Study
-            As for `Study`, or a `subset` that holds the new calls.
+            As for `Study`, or a `subset` that holds the new calls, or long recordings in which to find them.
         audio : str or Path, optional
             Their recordings, if not beside the source.
         **settings
-            How to read the source; `k` and `min_confidence` for the vote; the new calls' `features_file`.
+            How to read the source; `k` and `min_confidence` for the vote; the new calls' `features_file`;
+            the options of `segment`.
 
         Returns
         -------
@@ -377,11 +378,10 @@ class Study(Pipeline):
             changes.setdefault("min_confidence", 0.0)
         if isinstance(source, Study):
             changes.setdefault("features_file", source.settings.features_file)
-            chosen = projection.settings_for_new_calls(self.settings, changes)
+            chosen = new_calls.settings_for(self.settings, changes)
             rows, supplied = source._call_set.covering(chosen.fmax_hz or 0), source._calls.supplied
         else:
-            chosen = projection.settings_for_new_calls(self.settings, changes)
-            rows = projection.read_new_calls(source, audio, chosen)
+            rows, chosen = new_calls.read(source, audio, self.settings, changes, self._call_set.calls)
             supplied = inputs.supplied_features(rows, chosen)
         new = replace(inputs.calls_under(rows, chosen, Store()), supplied=supplied)
         maps = {dimensions: self.embedding(dimensions) for dimensions in MAP_COLUMNS}

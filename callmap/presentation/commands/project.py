@@ -1,38 +1,37 @@
 """`callmap project`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from callmap.presentation.commands import SOURCES, AudioFolder, Changes, StudyFolder, parse_changes
+from callmap.text import counted
 from helpers.log import log
 
 
 def project(
     study: StudyFolder,
-    source: Annotated[str, Argument(help=SOURCES)],
+    source: Annotated[str, Argument(help=f"long recordings, or {SOURCES}")],
     out: Annotated[Path, Option(metavar="FILE.csv")],
+    to: Annotated[Literal["raven", "audacity"] | None, Option(help="also write annotations, beside FILE.csv")] = None,
     audio: AudioFolder = None,
     changes: Changes = None,
 ) -> None:
-    """Place and classify new calls."""
+    """Classify new calls, or find them in long recordings first."""
     from callmap import files
+    from callmap.input.skipped import skipped_path
     from callmap.presentation.results import log_skipped
     from callmap.study.study import Study
 
-    files.check_replaceable(out, writer="project")
-    beside = out.with_name(f"{out.stem}.skipped.csv")
-    files.check_replaceable(beside, writer="project")
+    for path in (out, skipped_path(out)):
+        files.check_replaceable(path, writer="project")
     result = Study.open(study).project(source, audio=audio, **parse_changes(changes))
-    files.write_ours(out, files.csv_bytes(result.calls), writer="project")
-    if len(result.skipped):
-        files.write_ours(beside, files.csv_bytes(result.skipped), writer="project")
-    else:
-        beside.unlink(missing_ok=True)
     for note in result.notes:
         log.info("%s", note)
-    log_skipped(result.skipped, beside)
+    if annotations := result.save(out, to=to):
+        log.info("Wrote %s in %s", counted(len(annotations), "annotation file"), out.parent.resolve())
+    log_skipped(result.skipped, skipped_path(out))
     calls = result.calls
     counts = (len(calls), (calls["predicted_label"] != "").sum(), calls["tie"].sum(), calls["unfamiliar"].sum())
     log.info("Placed %d calls: %d classified, %d tied, %d unlike anything in the study. See %s", *counts, out)
