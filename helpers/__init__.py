@@ -15,6 +15,8 @@ _HOMES = {
     "check": "callmap.study.check:check",
     "compare": "callmap.study.comparison:compare",
     "sequences": "callmap.study.sequences:sequences",
+    "Chain": "callmap.analysis.markov:Chain",
+    "listen_in_order": "callmap.presentation.phrases:listen_in_order",
     "latent_shapes": "callmap.study.shapes:latent_shapes",
     "read_calls": "callmap.study.sounds:read_calls",
     "lessons": "callmap.presentation.lessons",
