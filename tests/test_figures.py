@@ -8,8 +8,8 @@ from PIL import Image
 from test_plots import LABELS, write_tones
 
 from callmap import files
-from callmap.presentation import cli, journal, plots, report
-from helpers import Study
+from callmap.presentation import cli, journal, report
+from helpers import Study, evaluation, graph, plots
 from helpers.plots import layout, maps
 
 
@@ -22,7 +22,7 @@ def study(tmp_path_factory):
 
 @pytest.fixture
 def only_map(monkeypatch):
-    monkeypatch.setattr(journal, "report_figures", lambda study: {"map": partial(plots.call_map, study)})
+    monkeypatch.setattr(journal, "_drawings", lambda study: {"map": partial(plots.call_map, study)})
 
 
 def figures(study, out, *options):
@@ -32,14 +32,17 @@ def figures(study, out, *options):
 def test_every_figure_fits_one_column_with_truetype_text(study, tmp_path, capsys):
     assert figures(study, tmp_path, "--width-mm", "85") == 0
     said = capsys.readouterr().out
-    assert "crowded" not in said
+    assert "hard to read" not in said
     written = {path.stem: path.read_bytes() for path in tmp_path.glob("*.pdf")}
     assert all(name in written or f"{name}.pdf was not drawn" in said for name in report.report_figures(study))
-    assert written.keys() >= {"map", "matrices", "graph", "data-check"}
+    assert written.keys() >= {"map", "matrices", "graph", "data-check", "label-calls"}
+    captions = {path.stem: path.read_text("utf-8") for path in tmp_path.glob("*.txt")}
     for name, content in written.items():
         width_pt = float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", content)[1])
         assert width_pt * 25.4 / 72 == pytest.approx(85), name
         assert b"/FontFile2" in content and b"/Type3" not in content, name
+        assert float(re.search(rb"/MediaBox \[ 0 0 [\d.]+ ([\d.]+)", content)[1]) * 25.4 / 72 <= 225, name
+        assert re.fullmatch(r"[A-Z].{30,} Drawn from .*42 calls, by \d callers?\.\n", captions[name]), name
     assert b"/Subtype /Image" not in written["map"]
 
 
@@ -98,3 +101,22 @@ def test_a_figure_that_is_no_longer_drawn_is_named(study, tmp_path, capsys):
     files.write_ours(tmp_path / "graph.pdf", b"from when the study had labels")
     assert figures(study, tmp_path) == 0
     assert "as it is: graph.pdf." in capsys.readouterr().out
+
+
+def test_a_caption_counts_the_calls_and_callers_that_are_drawn(study):
+    caption = journal.caption(study, plots.gallery(study, [0, 6, 1], sharp=True))  # callers u, u and v
+    assert caption.endswith("Drawn from 3 of the study's 42 calls, by 2 callers.\n") and " kHz" in caption
+
+
+@pytest.mark.parametrize("width_mm", [85, 180])
+def test_figures_of_45_labels_fit_a_page(width_mm):
+    rng, codes = np.random.default_rng(0), np.arange(450) % 45
+    points, labels = rng.normal(size=(45, 2))[codes] + rng.normal(0, 0.1, (450, 2)), [f"note {n}" for n in codes]
+    scores = evaluation.neighbour_scores(points, labels)
+    with layout.drawing(width_mm=width_mm):
+        drawn = [maps.call_map(points, labels), plots.neighbour_scores(scores, show=["P"])]
+        for figure in [*drawn, plots.neighbourhood_graph(graph.neighbourhood_graph(scores))]:
+            journal.fit(figure)
+            assert figure.get_figheight() * 25.4 <= 225 and not journal.faults_of(figure)
+    shown = len(drawn[1].axes[0].get_xticklabels())
+    assert shown == 45 if width_mm == 180 else f"The {shown} commonest of 45" in drawn[1].get_supxlabel()

@@ -2,6 +2,7 @@ import inspect
 import io
 import subprocess
 import sys
+from collections import Counter
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
@@ -58,6 +59,7 @@ def graph_of(study):
 WITH_LABELS = {
     "gallery": lambda s: (s, range(7)),
     "call_map": lambda s: (s,),
+    "label_examples": lambda s: (s,),
     "neighbour_scores": lambda s: (scores(s),),
     "within_between": lambda s: (s, structure.within_between(s.space, s.labels)),
     "silhouettes": lambda s: (s, evaluation.silhouettes(s.space, s.labels)),
@@ -270,6 +272,67 @@ def test_the_map_colours_each_call_by_its_label_or_a_number(study):
     assert plots.call_map(study, "onset_s").axes[1].get_ylim() == pytest.approx((0, 8.6))
     with pytest.raises(CallmapError, match="individual"):
         plots.call_map(study, "caller")
+
+
+def test_array_plots_need_nothing_from_the_application():
+    code = """if True:
+        import sys, numpy as np, helpers.plots.layout
+        from helpers import plots
+        for name in "cluster neighbour_scores pitch neighbourhood_graph spot latent_shapes matrix".split():
+            getattr(plots, name)
+        plots.call_map(np.eye(3), ["a", "b", ""]).png(20)
+        plots.gallery([(np.sin(np.arange(800)), 8000)]).png(20)
+        print("callmap" in sys.modules, plots.data_check.__name__)"""
+    said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert said.stdout.split() == ["False", "data_check"], said.stderr
+
+
+def test_a_label_keeps_its_look_in_a_subset_and_in_the_study(study):
+    points, kept = study.embedding(2), study.labels > "a"
+    whole = looks_on(plots.call_map(study))
+    assert looks_on(plots.call_map(points, study.labels)) == whole
+    with palette.using(labels=study.labels):
+        assert looks_on(plots.call_map(points[kept], study.labels[kept])).items() < whole.items()
+
+
+def test_whole_numbers_are_groups_and_no_two_of_many_look_the_same():
+    points = np.random.default_rng(0).normal(size=(61, 2))
+    figure = plots.call_map(points, np.arange(-1, 60))
+    looks = looks_on(figure)
+    assert len(figure.axes) == 1 and len(set(looks.values())) == 61 and looks[tuple(points[0])][0] == palette.GREY
+    assert max(Counter(mark for colour, mark in looks.values() if colour != palette.GREY).values()) == 8
+    assert len(plots.call_map(points, np.linspace(0, 1, 61)).axes) == 2  # a colour bar
+    assert len(set(palette.distinct([f"a long name, {n}, with a long end" for n in "xy"], width=10))) == 2
+
+
+@pytest.mark.parametrize(
+    ("rate", "pitches", "scale"),
+    [(RATE, [30, 60], "linear"), (RATE, [30, 4000], "log"), (250_000, [50_000, 70_000], "linear")],
+)
+def test_the_frequency_axis_fits_the_calls(rate, pitches, scale):
+    time, rng = np.arange(32_000) / rate, np.random.default_rng(0)
+    sounds = [(np.sin(2 * np.pi * hz * time) + rng.normal(0, 0.05, len(time)), rate) for hz in pitches]
+    figure = plots.gallery(sounds)
+    unit = {"Frequency (Hz)": 1, "Frequency (kHz)": 1000}[figure.get_supylabel()]
+    pixels = plt.imread(io.BytesIO(figure.png(figure.dpi)))[::-1, :, :3].sum(axis=2)
+    for ax, hz in zip(figure.axes, pitches, strict=True):
+        low, high = unit * np.array(ax.get_ylim())
+        assert ax.get_yscale() == scale and low < min(pitches) and max(pitches) < high < 1.6 * max(pitches)
+        x, y = ax.transData.transform((np.mean(ax.get_xlim()), hz / unit))
+        bottom, top = int(ax.bbox.y0) + 2, int(ax.bbox.y1) - 5
+        assert bottom + pixels[bottom:top, int(x)].argmax() == pytest.approx(y, abs=2.5)
+
+
+def test_an_edge_goes_round_a_node_in_its_way():
+    names = list("abc")
+    affinity = pd.DataFrame([[0, 1, 2], [1, 0, 1], [2, 1, 0]], names, names)
+    in_line = graph.TypeGraph(affinity, affinity, pd.DataFrame({"x": [0.0, 1, 2], "y": 0.0}, names))
+    sounds = [(np.sin(np.arange(800)), 8000)]
+    ax = plots.neighbourhood_graph(in_line, sounds, dict.fromkeys(names, 0)).axes[0]
+    assert len(ax.lines) == len(ax.images) == 3
+    for line in ax.lines:
+        assert np.ptp(line.get_xdata()) > 0.3
+        assert not any(node.get_bbox().count_contains(line.get_xydata()) for node in ax.patches)
 
 
 def test_reviewing_changes_no_colour(tmp_path):

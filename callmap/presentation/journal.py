@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import textwrap
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -17,10 +16,10 @@ from matplotlib.text import Text
 
 from callmap import files
 from callmap.presentation import palette, plots
-from callmap.presentation.plots import style
+from callmap.presentation.plots import comparison, style
 from callmap.presentation.report import report_figures
 from callmap.study.study import Study
-from helpers.errors import CallmapError, NotDefinedError
+from helpers.errors import CallmapError
 from helpers.log import log
 from helpers.plots import layout
 
@@ -65,7 +64,7 @@ def write_figures(study: Study, out: str | Path, *, format: str = "pdf", width_m
 
 
 def _drawings(study: Study) -> dict[str, Callable[[], layout.Figure]]:
-    return report_figures(study) | {"label-calls": partial(plots.label_examples, study)}
+    return report_figures(study) | {"label-calls": partial(plots.label_examples, study)} | comparison.figures(study)
 
 
 def figure_files(study: Study, *, format: str = "pdf", width_mm: float = 180) -> dict[str, bytes]:
@@ -83,7 +82,7 @@ def figure_files(study: Study, *, format: str = "pdf", width_mm: float = 180) ->
         with style.drawing(study, width_mm=width_mm), mpl.rc_context(RC), warnings.catch_warnings(action="ignore"):
             try:
                 figure = draw()
-            except NotDefinedError as reason:
+            except CallmapError as reason:
                 log.info("%s.%s was not drawn. %s", name, format, reason)
                 continue
             fit(figure)
@@ -117,35 +116,14 @@ def caption(study: Study, figure: layout.Figure) -> str:
 def fit(figure: Any) -> None:
     """Wrap the titles and shrink the tick labels that a figure has no room for, then fix its layout."""
     FigureCanvasAgg(figure)
+    for ax in figure.axes:
+        for text in (ax.title, ax.xaxis.label, ax.yaxis.label):
+            text.set_wrap(True)
     for _ in range(4):
         figure.draw_without_rendering()
-        changes = [_wrap(text, room) for text, room in _headings(figure)]
-        changes += [_shrink_ticks(axis) for ax in figure.axes if ax.axison for axis in (ax.xaxis, ax.yaxis)]
-        if not any(changes):
+        if not sum(_shrink_ticks(axis) for ax in figure.axes if ax.axison for axis in (ax.xaxis, ax.yaxis)):
             break
-    else:
-        figure.draw_without_rendering()
     figure.set_layout_engine(None)
-
-
-def _headings(figure: Any) -> list[tuple[Text, float]]:
-    """Give each title and axis label, with the length in pixels that it may have."""
-    found = [(text, figure.bbox.width) for text in figure.texts if not text.get_rotation()]
-    for ax in figure.axes:
-        middle = ax.bbox.x0 + ax.bbox.width / 2
-        columns = ax.get_gridspec().ncols if ax.get_gridspec() else 1
-        room = min(2 * min(middle, figure.bbox.width - middle), max(ax.bbox.width, 0.85 * figure.bbox.width / columns))
-        found += [(ax.title, room), (ax.xaxis.label, room), (ax.yaxis.label, ax.bbox.height + 0.5 * figure.dpi)]
-    return found
-
-
-def _wrap(text: Text, room: float) -> bool:
-    words, length = text.get_text(), text.get_window_extent().size[int(text.get_rotation() == 90)]
-    if length <= room:
-        return False
-    letters = max(map(len, words.splitlines())) * 0.95 * room / length
-    text.set_text(textwrap.fill(words, max(1, int(letters)), break_long_words=False, break_on_hyphens=False))
-    return text.get_text() != words
 
 
 def _tick_labels(axis: Any) -> list[Text]:

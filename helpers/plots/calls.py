@@ -17,6 +17,7 @@ from helpers.errors import CallmapError
 from helpers.labels import encode_for
 from helpers.plots import closeups, layout, palette
 from helpers.plots.closeups import Band, CloseUp
+from helpers.spaces import as_space
 
 MAX_PANELS = 200
 # A grid's measures, in inches at the usual type size.
@@ -330,9 +331,8 @@ def gallery(calls: Any, indices: Any = None, titles: Any = None, *, columns: int
     if titles is not None and len(titles) != len(indices):
         raise CallmapError(f"There are {len(indices)} calls but {len(titles)} titles. Give one for each call.")
     columns = min(columns, grid_room()[1])
-    return call_grid(
-        calls, _in_rows(indices, columns), None if titles is None else _in_rows(titles, columns), **options
-    )
+    titles = None if titles is None else _in_rows(titles, columns)
+    return call_grid(calls, _in_rows(indices, columns), titles, **options)
 
 
 @layout.styled
@@ -341,7 +341,7 @@ def examples(
 ) -> layout.Figure:
     """Show the calls of some named groups. Where the page is short, fewer of each, and at last only the first groups.
 
-    `titles` may add a word to a call's title. `options` are those of `call_grid`.
+    `titles` may add words to a call's title. `options` are those of `call_grid`.
     """
     lines, columns = grid_room()
     lines = min(lines, 14)
@@ -364,7 +364,7 @@ def label_examples(calls: Any, labels: Any, *, n: int = 5, seed: int = 0, **opti
     Parameters
     ----------
     calls : list of (samples, rate) or of pictures, or a Study
-        A study needs no `labels`, and shows each label's most typical calls.
+        A study needs no `labels`, and shows typical and borderline calls.
     labels : (calls,) array-like
     n : int
         Calls of each label; fewer if there are many labels.
@@ -394,8 +394,6 @@ def neighbours(calls: Any, indices: Any, *, space: Any, k: int = 5, **options: A
     **options
         Those of `call_grid`.
     """
-    from helpers.spaces import as_space
-
     found = as_space(space).neighbours(k).indices
     rows = [[call, *found[call]] for call in indices]
     return call_grid(calls, rows, row_titles=[f"#{call}, then nearest" for call in indices], **options)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from scipy.cluster.hierarchy import dendrogram
 
 from helpers.clustering import UNASSIGNED, Agreement, Clusters
 from helpers.errors import NotDefinedError
@@ -80,9 +81,7 @@ def cluster_examples(
     calls, found = Calls.of(calls, **known), example_calls(clusters.assignments, n=n, largest=largest, seed=seed)
     labels = {call: calls.label(call, 13) for rows in found.values() for call in rows}
     figure = examples(calls, {_name(number): rows for number, rows in found.items()}, labels, ax=ax)
-    layout.caption(
-        figure, f"Random calls of the {len(found.keys() - {UNASSIGNED})} largest of {clusters.count} clusters."
-    )
+    layout.caption(figure, f"Random calls of the largest of {clusters.count} clusters.")
     return figure
 
 
@@ -118,7 +117,7 @@ def composition(
     column : str
         What was counted.
     groups : str
-        What the rows are: "cluster", or "type" for found types.
+        What the rows are: "cluster", or "group" for found groups.
     note : str
         Small print for under the figure.
     ax : Axes, optional
@@ -149,8 +148,6 @@ def hierarchy(clusters: Clusters, counts: pd.DataFrame | None = None, *, ax: Axe
         From `clustering.composition`, to name each cluster's commonest value.
     ax : Axes, optional
     """
-    from scipy.cluster.hierarchy import dendrogram
-
     if clusters.count < 2:
         raise NotDefinedError("There are no clusters to arrange in a hierarchy. Try a smaller min_cluster_size.")
     layout.check_drawable(clusters.count, "clusters", MAX_DRAWN_CLUSTERS)
@@ -209,7 +206,5 @@ def stability(overlaps: pd.DataFrame, *, ax: Axes | None = None) -> layout.Figur
     ax.plot(overlaps.to_numpy(), y, "o", color=layout.LINES[0], markersize=3, clip_on=False)
     ax.axvline(0.5, color=layout.INK, linestyle=":")
     layout.label_ticks(ax.yaxis, map(_name, overlaps.index))
-    ax.set(
-        xlim=(0, 1), ylim=(len(y) - 0.5, -0.5), xlabel="Overlap with its best match (Jaccard); under 0.5 it dissolved"
-    )
+    ax.set(xlim=(0, 1), ylim=(len(y) - 0.5, -0.5), xlabel="Overlap with its best match (Jaccard); under 0.5: dissolved")
     return figure

@@ -6,9 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator
 
 from helpers.evaluation import NeighbourScores, Silhouettes
 from helpers.labels import encode
@@ -17,9 +15,10 @@ from helpers.plots.tables import matrix
 from helpers.structure import DistanceCorrelation, TypeDistances
 
 Result = TypeVar("Result")
+Several = Result | Mapping[str, Result]
 
 
-def _by_name(results: Result | Mapping[str, Result]) -> dict[str, Result]:
+def _by_name(results: Several[Result]) -> dict[str, Result]:
     return dict(results) if isinstance(results, Mapping) else {"": results}
 
 
@@ -29,11 +28,7 @@ def _heading(*parts: str) -> str:
 
 @layout.styled
 def neighbour_scores(
-    scores: NeighbourScores | Mapping[str, NeighbourScores],
-    *,
-    show: Sequence[str] = ("P", "P_norm"),
-    note: str = "",
-    ax: Any = None,
+    scores: Several[NeighbourScores], *, show: Sequence[str] = ("P", "P_norm"), note: str = "", ax: Any = None
 ) -> layout.Figure:
     """Show P, over a row for random neighbours, and P_norm. A grey cell of P_norm is a pair of types that never met.
 
@@ -52,15 +47,12 @@ def neighbour_scores(
     shares = pd.concat([one.chance for one in results.values()]).groupby(level=0).max()
     names = 0.06 * max(map(len, palette.distinct(shares.index, width=22)))
     side = max(2.2, 0.34 * min(len(shares), 12), 0.17 * len(shares))
-    size, least = (
-        (side + names + 1.4, (side if len(shares) > 14 else 0.7 * side) + names + 0.9),
-        1.2 + names + 0.5 * side,
-    )
-    columns = 2 if len(shares) <= 14 else 1
-    figure, axes = layout.panels(len(show) * len(results), size=size, least=least, columns=columns, margin=0, ax=ax)
+    columns, height = (2, 0.7 * side) if len(shares) <= 14 else (1, side)
+    room = {"size": (side + names + 1.4, height + names + 0.9), "least": 1.2 + names + 0.5 * side, "margin": 0}
+    figure, axes = layout.panels(len(show) * len(results), columns=columns, ax=ax, **room)
     # Each label needs a row and a column of the smallest type.
-    room = figure.get_size_inches() / axes[0].get_gridspec().get_geometry()[::-1] - names * layout.type_scale() - 0.7
-    kept = shares.nlargest(max(8, int(room.min() * 72 / 5.2))).index
+    inches = figure.get_size_inches() / axes[0].get_gridspec().get_geometry()[::-1] - names * layout.type_scale() - 0.7
+    kept = shares.nlargest(max(8, int(inches.min() * 72 / 5.2))).index
     for panel, ((name, one), kind) in zip(axes, product(results.items(), show), strict=True):
         rows = [label for label in one.P.index if label in kept]
         order = [*rows, *(label for label in one.left_out if label in kept)]  # or they would break the diagonal
@@ -78,12 +70,9 @@ def neighbour_scores(
         panel.set(xlabel=f"Label of its {one.k} nearest neighbours", ylabel="Label of the call")
     some = f"The {len(kept)} commonest of {len(shares)} labels. " if len(kept) < len(shares) else ""
     layout.note(figure, some + note)
-    meaning = (
-        f"P is the percentage of the {one.k} nearest neighbours of each label's calls (rows) that have each label "
-        "(columns), and S is the mean of its diagonal. "
-    )
-    normalised = "P_norm is log2 of P over that for random neighbours; grey pairs never met." * ("P_norm" in show)
-    layout.caption(figure, meaning + normalised, labels=one.P.index)
+    meaning = f"P is the percentage of the {one.k} nearest neighbours of a label's calls (row) that have each label."
+    layout.caption(figure, f"{meaning} S is the mean of its diagonal.", labels=one.P.index)
+    layout.caption(figure, "P_norm is log2 of P over that for random calls; grey pairs never met." * ("P_norm" in show))
     return figure
 
 
@@ -111,7 +100,7 @@ def baselines(table: pd.DataFrame, *, group_name: str = "callers", note: str = "
         panel.barh(y, rows["S"], 0.6, color=np.where(rows["space"].str.endswith(" alone"), "#dddddd", layout.BAR))
         panel.hlines(y, rows["low"], rows["high"], color=layout.INK)
         for place, score in zip(y, rows["S"], strict=True):
-            panel.text(102, place, f"{score:.1f}", va="center", weight="bold")
+            panel.text(1, place, f"{score:.1f}", va="center", weight="bold")
         panel.vlines(rows["chance"], y - 0.45, y + 0.45, color=layout.LINES[2], linestyle=":")
         layout.label_ticks(panel.yaxis, spaces, types=False)
         panel.set_title(f"Neighbours from other {group_name}" if across else "Any call may be a neighbour")
@@ -125,13 +114,11 @@ def baselines(table: pd.DataFrame, *, group_name: str = "callers", note: str = "
 def _k_axis(ax: Axes, ks: Any) -> None:
     ax.set(xscale="log", xlabel="Number of neighbours, k")
     ax.set_xticks(ks, [str(k) for k in ks])
-    ax.xaxis.set_minor_locator(NullLocator())
+    ax.minorticks_off()
 
 
 @layout.styled
-def score_by_k(
-    curves: pd.Series | Mapping[str, pd.Series | Sequence[pd.Series]], *, ax: Axes | None = None
-) -> layout.Figure:
+def score_by_k(curves: Several[Any], *, ax: Axes | None = None) -> layout.Figure:
     """Show S against the number of neighbours.
 
     Parameters
@@ -145,7 +132,9 @@ def score_by_k(
     for place, (name, found) in enumerate(_by_name(curves).items()):
         runs = [found] if isinstance(found, pd.Series) else list(found)
         scores, colour = pd.concat(runs), layout.LINES[place % len(layout.LINES)]
-        sns.lineplot(x=scores.index.to_numpy(), y=scores.to_numpy(), errorbar="sd", marker="o", color=colour, ax=ax)
+        mean, spread = scores.groupby(level=0).mean(), scores.groupby(level=0).std()
+        ax.plot(mean, "o-", color=colour)
+        ax.fill_between(mean.index, mean - spread, mean + spread, color=colour, alpha=0.2, linewidth=0)
         entries[name if len(runs) == 1 else f"{name} ({len(runs)} runs, ± SD)"] = colour
     _k_axis(ax, scores.index.unique())
     ax.set_ylabel("S (%)")
@@ -155,7 +144,7 @@ def score_by_k(
 
 
 @layout.styled
-def within_between(distances: TypeDistances | Mapping[str, TypeDistances], *, ax: Any = None) -> layout.Figure:
+def within_between(distances: Several[TypeDistances], *, ax: Any = None) -> layout.Figure:
     """Show, for each type, its distances to its own calls (coloured) and to other types (grey), with their means.
 
     Parameters
@@ -184,7 +173,7 @@ def within_between(distances: TypeDistances | Mapping[str, TypeDistances], *, ax
 
 
 @layout.styled
-def silhouettes(found: Silhouettes | Mapping[str, Silhouettes], labels: Any, *, ax: Any = None) -> layout.Figure:
+def silhouettes(found: Several[Silhouettes], labels: Any, *, ax: Any = None) -> layout.Figure:
     """Show every call's silhouette, sorted within its type.
 
     Parameters
@@ -228,8 +217,9 @@ def neighbour_preservation(table: pd.DataFrame, *, ax: Axes | None = None) -> la
     ax : Axes, optional
     """
     figure, ax = layout.subplots(size=(5.5, 3.4), ax=ax)
-    sns.lineplot(table["preserved"], marker="o", color=layout.LINES[1], label="On the map", ax=ax)
-    sns.lineplot(table["chance"], linestyle=":", color=layout.INK, label="By chance", ax=ax)
+    ax.plot(table["preserved"], "o-", color=layout.LINES[1], label="On the map")
+    ax.plot(table["chance"], ":", color=layout.INK, label="By chance")
+    ax.legend()
     _k_axis(ax, table.index)
     ax.set(ylabel="Original neighbours kept (%)", ylim=(0, 100))
     return figure

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
-from matplotlib.patheffects import withStroke
 
 from helpers.graph import LOWEST_P_NORM, TypeGraph
 from helpers.plots import closeups, layout, palette
@@ -26,10 +25,8 @@ def _edge(places: pd.DataFrame, a: str, b: str, half: np.ndarray) -> np.ndarray:
     along, step = np.linspace(0, 1, 120)[:, None], ends[1] - ends[0]
     bends = np.outer(np.linspace(0, 1.5, 16), [1, -1]).ravel()[:, None, None]
     curves = ends[0] + along * step + bends * along * (1 - along) * step[::-1] * [1, -1]
-    covering = (
-        (np.abs(curves[:, ::3, None] - others - [0, 0.08]) < np.add(half, (0.05, 0.13))).all(axis=3).sum(axis=(1, 2))
-    )
-    curve = curves[(covering + np.abs(bends.ravel())).argmin()]
+    is_on_node = np.abs(curves[:, ::3, None] - others - [0, 0.08]) < np.add(half, (0.05, 0.13))  # or on its name
+    curve = curves[(is_on_node.all(axis=3).sum(axis=(1, 2)) + np.abs(bends.ravel())).argmin()]
     return curve[(np.abs(curve[:, None] - ends) > half).any(axis=2).all(axis=1)]
 
 
@@ -62,10 +59,8 @@ def neighbourhood_graph(
     span = np.ptp(places.to_numpy(), axis=0) + 1.2
     if (span[0] > span[1]) == layout.is_narrow():  # turned, to suit the page
         places, span = places.iloc[:, ::-1], span[::-1]
-    inches = min((layout.asked_width() or 9) / span[0], 8 / span[1], 1.5) / layout.type_scale()
-    figure, axes = layout.subplots(
-        size=(max(span[0] * inches, layout.asked_width() / layout.type_scale(), 6), span[1] * inches), ax=ax
-    )
+    inches = min((layout.asked_width() or 8) / span[0], 8 / span[1], 1.5) / layout.type_scale()
+    figure, axes = layout.subplots(size=(layout.asked_width() * 2 or 8, span[1] * inches + 0.2), ax=ax)
     node_pt = 72 * (inches * layout.type_scale() if ax is None else (axes.bbox.size / span).min() / figure.dpi)
     has_pictures = sounds is not None and examples is not None and node_pt >= SMALLEST_NODE_PT
     half = NODE if has_pictures else np.full(2, 0.12)
@@ -84,17 +79,15 @@ def neighbourhood_graph(
     band = Calls.of(sounds).band(list(shown.values())) if shown else None
     names = palette.distinct(places.index, width=int(np.clip(node_pt / 3.3, 6, 20)))
     size_pt = np.clip(min(1.7 * node_pt / max(map(len, names)), 0.17 * node_pt), 5.5, 10 * layout.type_scale())
-    text = {"ha": "center", "zorder": 5, "path_effects": [withStroke(linewidth=2, foreground="w")], "in_layout": False}
+    text = {"ha": "center", "zorder": 5, "bbox": {"color": "white", "pad": 0, "alpha": 0.8}, "in_layout": False}
     for name, (label, (x, y)) in zip(names, places.iterrows(), strict=True):
         axes.add_patch(Rectangle((x - half[0], y - half[1]), *2 * half, color=colours[label], linewidth=node_pt / 20))
         axes.text(x, y + half[1] + 0.04, name, va="bottom", fontsize=size_pt, **text)
         if band:
-            view, box = (
-                Calls.of(sounds).view(shown[label], band, shape=(160, 110)),
-                np.outer(half, (-1, 1)) + np.c_[[x, y]],
-            )
+            view = Calls.of(sounds).view(shown[label], band, shape=(160, 110))
+            box = (x - half[0], x + half[0], y - half[1], y + half[1])
             colouring = {"cmap": layout.SPECTROGRAM_COLOURS, "vmin": -closeups.RANGE_DB, "vmax": 0}
-            axes.imshow(view.decibels.T, origin="lower", extent=box.ravel(), zorder=3, **colouring)
+            axes.imshow(view.decibels.T, origin="lower", extent=box, zorder=3, **colouring)
             duration = f"{view.duration_s:.2g} s" if view.duration_s > 1 else f"{1000 * view.duration_s:.3g} ms"
             axes.text(x, y - half[1] - 0.05, duration, va="top", fontsize=max(5.5, 0.8 * size_pt), **text)
     low, high = places.min().to_numpy() - 0.6, places.max().to_numpy() + 0.6
@@ -102,7 +95,5 @@ def neighbourhood_graph(
     axes.set_axis_off()
     spanned = f"Spectrograms span {band}, and the time written under each." if band else ""
     layout.note(figure, f"{KEY if tested is None else TESTED_KEY} {spanned} {note}")
-    layout.caption(
-        figure, "Graph of labels, joined where their calls are often nearest neighbours.", labels=places.index
-    )
+    layout.caption(figure, "Labels, joined where their calls are often nearest neighbours.", labels=places.index)
     return figure

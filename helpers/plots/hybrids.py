@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 
 from helpers import hybrids, spotter
@@ -38,9 +37,7 @@ def spot(calls: Any, suspects: pd.DataFrame, *, n: int = 5, ax: Any = None, **kn
     rows = [[call, *spotter.evidence(suspects, call)][:columns] for call in top.index]
     suggestions = [f"{palette.named(label, width=18)}?" for label in top["suggested_label"]]
     figure = call_grid(calls, rows, row_titles=suggestions, ax=ax, **known | {"labels": suspects["label"]})
-    layout.caption(
-        figure, "Each row has a suspect call (left), its nearest neighbours, and the label that they suggest."
-    )
+    layout.caption(figure, "Each row has a suspect call, then its nearest neighbours, beside the label they suggest.")
     return figure
 
 
@@ -57,7 +54,8 @@ def precision_recall(curve: pd.DataFrame, *, ax: Axes | None = None) -> layout.F
     figure, ax = layout.subplots(size=(6, 3.2), ax=ax)
     top = 100 * curve.iloc[: max(20, 2 * int((curve["recall"] < 0.9).sum()))]
     names = {"precision": "Precision: checked calls that are planted errors", "recall": "Recall: planted errors found"}
-    sns.lineplot(top[list(names)].rename(columns=names), palette=list(layout.LINES[:2]), ax=ax)
+    for (column, name), colour in zip(names.items(), layout.LINES, strict=False):
+        ax.plot(top[column], color=colour, label=name)
     ax.set(xlabel="Calls checked, most suspect first", ylabel="%", ylim=(0, 103))
     layout.legend(ax, below=True)
     return figure
@@ -99,7 +97,7 @@ def unfamiliar(new_distances: np.ndarray, study_distances: np.ndarray, *, ax: Ax
     figure, ax = layout.subplots(size=(6, 2.8), ax=ax)
     edges = np.histogram_bin_edges(np.r_[new, own], 40)
     for values, name, colour in ((own, "The study's calls", "#888888"), (new, "New calls", layout.LINES[1])):
-        sns.histplot(x=values, bins=edges, stat="percent", color=colour, alpha=0.6, linewidth=0, label=name, ax=ax)
+        ax.hist(values, edges, weights=np.full(len(values), 100 / len(values)), color=colour, alpha=0.6, label=name)
     ax.axvline(limit, color=layout.INK, linestyle=":", label="Unfamiliar beyond here")
     ax.set(xlabel="Mean distance to the nearest calls of the study", ylabel="Calls (%)")
     layout.legend(ax, below=True)
@@ -159,9 +157,8 @@ def parent_shares(table: pd.DataFrame, *, ax: Axes | None = None) -> layout.Figu
     y, left = np.arange(len(table)), np.zeros(len(table))
     for outcome, colour in {"parent": "#7fa3c4", "other": "#f0d29a", "tie": "#dddddd"}.items():
         bars = ax.barh(y, table[outcome], 0.7, left, color=colour, label=outcome.capitalize())
-        ax.bar_label(
-            bars, [f"{share:.0f}" * (share >= 4) for share in table[outcome]], label_type="center", fontsize="small"
-        )
+        texts = [f"{share:.0f}" * (share >= 4) for share in table[outcome]]
+        ax.bar_label(bars, texts, label_type="center", fontsize="small")
         left += table[outcome].to_numpy()
     ax.plot(table["chance"], y + 0.32, "^", color=layout.INK, label="A parent by chance")
     layout.label_ticks(ax.yaxis, [f"{palette.named(label, width=23)} ({n:,})" for label, n in table["calls"].items()])

@@ -55,9 +55,7 @@ def _draw_groups(
     colours = dict(colours or palette.colours(names))
     marks, commonest = palette.marks(colours), np.argsort(-np.bincount(codes + 1)[1:], kind="stable")
     colours |= {names[code]: UNLISTED for code in commonest[MAX_LISTED:]}
-    entries = {
-        names[code]: layout.dot(colours[names[code]], marks[names[code]]) for code in sorted(commonest[:MAX_LISTED])
-    }
+    entries = {name: layout.dot(colours[name], marks[name]) for name in names if colours[name] != UNLISTED}
     calls = pd.DataFrame({"label": np.array([*names, ""], dtype=object)[codes], "known": codes >= 0})
     calls = calls.assign(mark=calls["label"].map(marks), filled=True if by_model is None else ~np.asarray(by_model))
     # Shuffled, so that no label hides another just by coming later in the table; grey and rings go underneath.
@@ -133,9 +131,7 @@ def call_map(
     figure, axes = _map_axes(points, ax)
     axes.set_title(title)
     heading = name.replace("_", " ")
-    layout.caption(
-        figure, f"UMAP map of the calls, coloured by {heading or 'label'}. Similar calls lie close together."
-    )
+    layout.caption(figure, f"UMAP map of the calls, coloured by {heading or 'label'}. Like calls lie close together.")
     if values.dtype.kind in "iuf":
         encode_for(len(points), values)
         if (values.dropna() % 1).any() or values.nunique() > MAX_LISTED:

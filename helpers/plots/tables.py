@@ -1,11 +1,9 @@
-"""Seaborn's heat maps and box plots, with a row for each of the user's labels."""
+"""Heat maps and box plots, with a row for each of the user's labels."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.artist import Artist
 from matplotlib.patheffects import withStroke
 from matplotlib.text import Text
@@ -42,7 +40,7 @@ def matrix(
     types : (bool, bool)
         Whether the rows, and the columns, are call types, which have display names.
     **colouring
-        For `seaborn.heatmap`: `cmap`, `vmin`, `vmax`...
+        For `pcolormesh`: `cmap`, `vmin`, `vmax`...
 
     Returns
     -------
@@ -50,14 +48,14 @@ def matrix(
         To hand to `figure.colorbar`.
     """
     values = table.to_numpy(float)
-    sns.heatmap(values, ax=ax, cbar=False, xticklabels=False, yticklabels=False, **colouring)
-    mesh = ax.collections[-1]
+    mesh = ax.pcolormesh(values, **colouring)  # seaborn's heatmap draws the whole figure once more, which is slow
+    ax.set(ylim=(len(values), 0))
+    ax.spines[:].set_visible(False)
     layout.label_ticks(ax.yaxis, table.index, start=0.5, types=types[0])
     layout.label_ticks(ax.xaxis, table.columns, start=0.5, types=types[1], empty=empty)
-    ax.tick_params(length=0, labelsize="small" if max(table.shape) > 12 else "medium")
+    ax.tick_params(length=0, labelsize="medium" if max(table.shape) <= 12 else "small")
     ax.grid(False)
 
-    # Seaborn's own `annot` makes a text for every cell, which takes seconds with many labels.
     written = values if numbers is None else numbers.to_numpy(float)
     is_small = table.shape[1] <= 12 and table.size <= 200
     is_dark = mesh.to_rgba(values)[..., :3] @ [0.3, 0.6, 0.1] < 0.5
@@ -72,23 +70,14 @@ def matrix(
 
 def boxes(ax: Any, values: Any, labels: Any, colours: dict[str, str], *, whiskers: tuple[int, int]) -> None:
     """Draw a box of `values` for each label in `colours`, from the top down, with `whiskers` at two percentiles."""
-    table = pd.DataFrame({"value": np.asarray(values, float), "row": pd.Index(colours).get_indexer(labels)})
-    look: dict[str, Any] = {
-        "width": 0.6,
-        "linewidth": 0.8,
-        "linecolor": layout.INK,
-        "showfliers": False,
-        "showcaps": False,
-    }
-    look["medianprops"] = {"path_effects": [withStroke(linewidth=2, foreground="white")], "solid_capstyle": "butt"}
-    earlier = len(ax.patches)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "vert: bool")  # how seaborn 0.13 calls matplotlib is nothing a user can mend
-        sns.boxplot(table, x="value", y="row", order=range(len(colours)), orient="y", whis=whiskers, ax=ax, **look)
-    # Seaborn's `hue` would make a plot for each colour, which is several times slower.
-    for box in ax.patches[earlier:]:
-        box.set_facecolor(list(colours.values())[round(box.get_path().vertices[:4, 1].mean())])
-    ax.set(xlabel="", ylabel="", ylim=(len(colours) - 0.5, -0.5))
+    values, labels = np.asarray(values, float), np.asarray(labels)
+    rows = [values[(labels == label) & np.isfinite(values)] for label in colours]
+    median = {"color": layout.INK, "path_effects": [withStroke(linewidth=2, foreground="w")], "solid_capstyle": "butt"}
+    look = {"widths": 0.6, "showfliers": False, "showcaps": False, "patch_artist": True, "medianprops": median}
+    drawn = ax.boxplot(rows, positions=range(len(rows)), orientation="horizontal", whis=whiskers, **look)
+    for box, colour in zip(drawn["boxes"], colours.values(), strict=True):
+        box.set(facecolor=colour, linewidth=0.8)
+    ax.set_ylim(len(rows) - 0.5, -0.5)
     layout.label_ticks(ax.yaxis, colours)
 
 

@@ -1,22 +1,24 @@
 """Plots for looking at the data before the analysis: the data check, and the search for calls in a recording."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator
 
 from callmap.input.audio import read_span
 from callmap.input.check import DataCheck
 from callmap.input.segmentation import trace
 from helpers.errors import CallmapError
 from helpers.labels import encode
-from helpers.plots import layout, palette
+from helpers.plots import closeups, layout, palette
+from helpers.plots.calls import draw_close_up
 from helpers.plots.tables import boxes, matrix
 
-MAX_LABELS = 40
+MAX_LABELS = 48
 MAX_CALLERS = 30
 MAX_SHOWN_S = 120
 
@@ -27,7 +29,6 @@ def _commonest(counts: pd.Series, most: int) -> list[str]:
     return [*encode(kept)[0], *([""] if "" in kept else [])]
 
 
-@layout.styled
 def data_check(
     check: DataCheck, *, colours: dict[str, str] | None = None, note: str = "", ax: Any = None
 ) -> layout.Figure:
@@ -46,7 +47,7 @@ def data_check(
     ax : Axes or sequence of Axes, optional
         One for each panel, or a single one to divide.
     """
-    labels = _commonest(check.labels["calls"], MAX_LABELS)
+    labels = _commonest(check.labels["calls"], MAX_LABELS // (1 + layout.is_narrow()))
     callers = _commonest(check.by_caller.sum(), MAX_CALLERS)
     rates = sorted(check.by_rate.sum().nlargest(8).index)
     grids = {}
@@ -62,11 +63,9 @@ def data_check(
     bars = axes[0].barh(np.arange(len(labels)), counts, color=[colours[label] for label in labels])
     axes[0].bar_label(bars, [f"{count:,}" for count in counts], padding=2, fontsize="small")
     some = f" ({len(labels)} commonest labels)" if len(labels) < len(check.labels) else ""
-    axes[0].set(xlabel=f"Calls{some}", xlim=(0, 1.45 * counts.max()))
+    axes[0].set(xlabel=f"Calls{some}", xlim=(0, 1.45 * counts.max()), ylim=(len(labels) - 0.5, -0.5))
     _draw_durations(axes[1], check.durations, {label: colours[label] for label in labels})
-    for panel in axes[:2]:
-        layout.label_ticks(panel.yaxis, labels)
-        panel.set(ylim=(len(labels) - 0.5, -0.5), ylabel="")
+    layout.label_ticks(axes[0].yaxis, labels)
     for panel, (title, grid) in zip(axes[2:], grids.items(), strict=True):
         shares = grid.div(grid.sum(axis=1), axis=0).where(grid > 0)
         matrix(panel, shares, numbers=grid, empty="(no caller)", types=(True, False), cmap="Blues", vmin=-0.1, vmax=1)
@@ -75,6 +74,7 @@ def data_check(
         if not panel.get_subplotspec().is_first_col():
             panel.set_yticks([])
     layout.note(figure, note)
+    layout.caption(figure, "Each label's calls: number, duration (median, middle half and range) and where from.")
     return figure
 
 
@@ -102,10 +102,9 @@ def _draw_durations(ax: Any, durations: pd.DataFrame, colours: dict[str, str]) -
     steps = (1,) if decades > 2.2 else (1, 3)
     ax.xaxis.set_major_locator(LogLocator(subs=steps if decades > 1.2 or layout.is_narrow() else (1, 2, 5)))
     ax.xaxis.set_major_formatter("{x:.3g}")
-    ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.tick_params(axis="x", which="minor", labelbottom=False)
 
 
-@layout.styled
 def segmentation(
     recording: Path | str, *, start_s: float = 0.0, duration_s: float = 5.0, ax: Any = None, **options: Any
 ) -> layout.Figure:
@@ -121,34 +120,26 @@ def segmentation(
     **options
         Those of `segment`, such as `threshold_db` and `fmin_hz`.
     """
-    from scipy.signal import spectrogram
-
     if not 0 < duration_s <= MAX_SHOWN_S:
-        raise CallmapError(
-            f"duration_s={duration_s:g} cannot be drawn. Choose up to {MAX_SHOWN_S} s, and move start_s."
-        )
+        raise CallmapError(f"duration_s={duration_s:g} cannot be drawn. Choose up to {MAX_SHOWN_S} s; move start_s.")
     seen = trace(recording, start_s=start_s, stop_s=start_s + duration_s, **options)
     channels, rate = read_span(Path(recording), start_s, start_s + duration_s)
     channel = seen.options.channel or int(seen.calls["channel"].mode()[0] if len(seen.calls) else 1)
     samples, stop_s = channels[:, channel - 1], start_s + len(channels) / rate
-    top_hz = min(seen.options.fmax_hz or rate, rate / 2)
-    frame = min(len(samples), round(128 * rate / top_hz))
-    hop = min(frame, max(1, frame // 8, len(samples) // 3000))
-    hz, _, power = spectrogram(samples, rate, "hann", frame, frame - hop)
-    decibels = 10 * np.log10(power[hz <= top_hz] + 1e-20)
+    band = closeups.Band(seen.options.fmin_hz, min(seen.options.fmax_hz or rate, rate / 2))
+    view = closeups.close_up(samples, rate, band=band, shape=(1500, 200))
 
     figure, (above, below) = layout.subplots(2, 1, size=(10, 4.6), sharex=True, height_ratios=[3, 2], ax=ax)
-    first_s = start_s + (frame - hop) / 2 / rate
-    extent = (first_s, first_s + decibels.shape[1] * hop / rate, 0, top_hz / 1000)
-    darkest = max(np.median(decibels) - 5, decibels.max() - 80)
-    above.imshow(decibels, origin="lower", aspect="auto", extent=extent, cmap=layout.SPECTROGRAM_COLOURS, vmin=darkest)
+    image = draw_close_up(above, replace(view, start_s=start_s, stop_s=stop_s, duration_s=0))
+    image.set_clim(np.median(view.decibels) - 5)
     title = f"{palette.shown(Path(recording).name, width=70)}, channel {channel}: {len(seen.calls)} found"
-    above.grid(False)
-    above.set(title=title, ylabel="Frequency (kHz)", ylim=(seen.options.fmin_hz / 1000, top_hz / 1000))
+    above.set(title=title, ylabel=f"Frequency ({band.unit})")
     spans = list(zip(seen.calls["onset_s"], seen.calls["offset_s"] - seen.calls["onset_s"], strict=True))
     for call in seen.calls.itertuples():
-        size = (call.offset_s - call.onset_s, (call.high_hz - call.low_hz) / 1000)
-        above.add_patch(Rectangle((call.onset_s, call.low_hz / 1000), *size, fill=False, color=palette.PALETTE[4]))
+        size = (call.offset_s - call.onset_s, (call.high_hz - call.low_hz) / band.unit_hz)
+        above.add_patch(
+            Rectangle((call.onset_s, call.low_hz / band.unit_hz), *size, fill=False, color=palette.PALETTE[4])
+        )
     shading = {"color": palette.PALETTE[4], "alpha": 0.35, "linewidth": 0, "label": "call found"}
     below.broken_barh(spans, (0, 1), transform=below.get_xaxis_transform(), **shading)
     below.plot(seen.times_s, seen.level_db, color=layout.INK, linewidth=0.6, label="level")

@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, NullLocator
 
 from callmap.analysis.robustness import SCORES
 from helpers.plots import layout, palette
@@ -26,15 +24,12 @@ def _scores(table: pd.DataFrame, group_name: str) -> dict[str, str]:
     return {column: name for column, name in names.items() if table[column].notna().any()}
 
 
-def _finish(figure: layout.Figure, panel: Any, title: str, *, under: Any = None) -> layout.Figure:
-    """Add the title, and the legend of one `panel` below it, or `under` another."""
-    artists, names = panel.get_legend_handles_labels()
-    layout.legend(under or panel, dict(zip(names, artists, strict=True)), types=False, below=True)
+def _finish(figure: layout.Figure, panel: Any, title: str) -> layout.Figure:
+    layout.legend(panel, below=True)
     layout.title(figure, title)
     return figure
 
 
-@layout.styled
 def compare_spaces(table: pd.DataFrame, *, group_name: str = "callers", ax: Axes | None = None) -> layout.Figure:
     """Show each space's S beside its S across groups.
 
@@ -57,7 +52,6 @@ def compare_spaces(table: pd.DataFrame, *, group_name: str = "callers", ax: Axes
     return _finish(figure, ax, f"{table['calls'].iat[0]:,} calls")
 
 
-@layout.styled
 def sample_size(table: pd.DataFrame, *, group_name: str = "callers", ax: Any = None) -> layout.Figure:
     """Show S against the calls of each type: a dot for each draw, and a line through their means.
 
@@ -75,21 +69,16 @@ def sample_size(table: pd.DataFrame, *, group_name: str = "callers", ax: Any = N
     for panel, (space, title) in zip(axes, SPACES.items(), strict=True):
         rows = table[table["space"] == space]
         for column, name in _scores(table, group_name).items():
-            sns.scatterplot(rows, x="per_type", y=column, s=12, alpha=0.4, legend=False, ax=panel, **LOOKS[column])
-            sns.lineplot(
-                rows, x="per_type", y=column, errorbar=None, label=name, legend=False, ax=panel, **LOOKS[column]
-            )
-        sns.lineplot(
-            rows, x="per_type", y="chance", errorbar=None, label="Chance of S", legend=False, ax=panel, **CHANCE
-        )
+            panel.scatter(rows["per_type"], rows[column], s=12, alpha=0.4, **LOOKS[column])
+            panel.plot(rows.groupby("per_type")[column].mean(), label=name, **LOOKS[column])
+        panel.plot(rows.groupby("per_type")["chance"].mean(), label="Chance of S", **CHANCE)
         panel.set(title=title, xscale="log", ylim=(0, 103), ylabel="Score (%)")
         panel.set_xlabel("Calls of each type" + " (* some types have fewer)" * bool(short.any()))
         panel.set_xticks(short.index, [f"{size}{'*' if count else ''}" for size, count in short.items()])
-        panel.xaxis.set_minor_locator(NullLocator())
+        panel.minorticks_off()
     return _finish(figure, panel, f"{table['repeat'].max()} draws of each size")
 
 
-@layout.styled
 def class_imbalance(table: pd.DataFrame, *, ax: Any = None) -> layout.Figure:
     """Show each type's same-label P in the three sets, rarest type first, as the mean and range of the repeats.
 
@@ -112,9 +101,7 @@ def class_imbalance(table: pd.DataFrame, *, ax: Any = None) -> layout.Figure:
             label = f"{name.title()}: {rows['calls'].sum() // len(runs):,} calls"
             panel.plot(runs.mean(axis=0), y, marker, color=colour, markersize=4, label=label)
         panel.hlines(np.arange(len(counts)) + 0.5, 0, 102, "#eeeeee")
-        panel.set(
-            title=title, xlabel="Neighbours of the same type, P (%)", xlim=(0, 102), ylim=(len(counts) + 0.5, -0.5)
-        )
+        panel.set(title=title, xlabel="Neighbours of its label, P (%)", xlim=(0, 102), ylim=(len(counts) + 0.5, -0.5))
     names = [f"{palette.named(label, width=22)} ({count:,})" for label, count in counts.items()]
     layout.label_ticks(axes[0].yaxis, [*names, "Their mean, S"])
     return _finish(figure, panel, "Each type (with its calls in the full set)")
@@ -128,18 +115,17 @@ def _maps(
     figure, axes = layout.subplots(2, len(panels), size=(3.5 + 2 * len(panels), 4.4), ax=ax, **shape)
     for (top, bottom), (title, rows) in zip(axes.T, panels.items(), strict=True):
         for column, name in _scores(table, group_name).items():
-            sns.lineplot(rows[column].to_numpy(), linestyle=line, label=name, legend=False, ax=top, **LOOKS[column])
+            top.plot(rows[column].to_numpy(), linestyle=line, label=name, **LOOKS[column])
         top.stairs(rows["chance"], np.arange(len(rows) + 1) - 0.5, baseline=None, label="Chance of S", **CHANCE)
         bottom.bar(range(len(rows)), rows["clusters"], 0.5, color=layout.BAR)
         layout.label_ticks(bottom.xaxis, [f"{value:.10g}" for value in rows[x]], types=False)
         bottom.set_xlabel(title)
     axes[0, 0].set(ylabel="Score on the map (%)", ylim=(0, 103))
     axes[1, 0].set(ylabel="Clusters", ylim=(0, 1.1 * max(table["clusters"].max(), 1)))
-    axes[1, 0].yaxis.set_major_locator(MaxNLocator(4, integer=True))
-    return _finish(figure, top, f"Maps of {table['calls'].iat[0]:,} calls", under=bottom)
+    axes[1, 0].locator_params(axis="y", nbins=4, integer=True)
+    return _finish(figure, top, f"Maps of {table['calls'].iat[0]:,} calls")
 
 
-@layout.styled
 def umap_parameters(table: pd.DataFrame, *, group_name: str = "callers", ax: Any = None) -> layout.Figure:
     """Show S and the number of clusters as each of UMAP's parameters changes.
 
@@ -155,7 +141,6 @@ def umap_parameters(table: pd.DataFrame, *, group_name: str = "callers", ax: Any
     return _maps(table, "value", dict(list(table.groupby("parameter", sort=False))), group_name, "-", ax)
 
 
-@layout.styled
 def seeds(table: pd.DataFrame, *, group_name: str = "callers", ax: Any = None) -> layout.Figure:
     """Show S and the number of clusters under each seed.
 
@@ -171,7 +156,6 @@ def seeds(table: pd.DataFrame, *, group_name: str = "callers", ax: Any = None) -
     return _maps(table, "seed", {"Seed": table}, group_name, "", ax)
 
 
-@layout.styled
 def preprocessing_grid(table: pd.DataFrame, *, group_name: str = "callers", ax: Any = None) -> layout.Figure:
     """Show every recipe once for each setting, in the row of the value that it has; bars mark the means.
 
@@ -185,19 +169,15 @@ def preprocessing_grid(table: pd.DataFrame, *, group_name: str = "callers", ax: 
         One for each panel, or a single one to divide.
     """
     scores, settings = _scores(table, group_name), [name for name in table if name not in SCORES]
-    groups = [
-        (f"{name} = {value}", rows)
-        for name in settings
-        for value, rows in table.groupby(table[name].map(str), sort=False)
-    ]
+    values = {name: table.groupby(table[name].map(str), sort=False) for name in settings}
+    groups = [(f"{name} = {value}", rows) for name in settings for value, rows in values[name]]
     layout.check_drawable(len(groups), "values")
     figure, axes = layout.panels(len(scores), size=(3.5, 1.5 + 0.27 * len(groups)), margin=2.2, sharey=True, ax=ax)
-    rng, ends = np.random.default_rng(0), np.cumsum([table[name].map(str).nunique() for name in settings])
+    rng, ends = np.random.default_rng(0), np.cumsum([len(values[name]) for name in settings])
     for panel, (column, name) in zip(axes, scores.items(), strict=True):
         for y, (_, rows) in enumerate(groups):
-            panel.plot(
-                rows[column], y + rng.uniform(-0.2, 0.2, len(rows)), ".", color=LOOKS[column]["color"], alpha=0.35
-            )
+            jitter = rng.uniform(-0.2, 0.2, len(rows))
+            panel.plot(rows[column], y + jitter, ".", color=LOOKS[column]["color"], alpha=0.35)
             panel.vlines(rows[column].mean(), y - 0.4, y + 0.4, layout.LINES[2], linewidth=2, zorder=3)
         for end in ends[:-1]:
             panel.axhline(end - 0.5, color="#dddddd", linewidth=1)

@@ -10,6 +10,7 @@ from helpers import evaluation
 
 TITLE = "Which labels are confused?"
 LINK = "Matrices"
+MOST_PAIRED = 24  # with more labels, each matrix needs a page of its own
 
 
 def build(study: Study) -> Section | None:
@@ -23,7 +24,10 @@ def build(study: Study) -> Section | None:
     if across:
         figures = {"matrices-across": partial(draw, {f"Across {noun}": across})} | figures
     else:
-        figures["matrices-map"] = lambda: draw(
-            {"On the 3D map": evaluation.neighbour_scores(study.map_space, study.labels, k=study.settings.k)}
+        figures["matrices-map"] = lambda **options: draw(
+            {"On the 3D map": evaluation.neighbour_scores(study.map_space, study.labels, k=study.settings.k)}, **options
         )
+    if len(scores.P) > MOST_PAIRED:
+        shown = {"": "P", "-normalised": "P_norm"}
+        figures = {name + end: partial(figures[name], show=[shown[end]]) for name in figures for end in shown}
     return Section({"names": list(figures)}, figures)

@@ -9,7 +9,7 @@ import numpy as np
 
 from callmap.presentation import closeups, listening
 from callmap.presentation.plots import style
-from callmap.presentation.plots.calls import call_title
+from callmap.presentation.plots.of_study import call_title
 from callmap.study.study import Study
 from helpers.errors import CallmapError, NotDefinedError
 from helpers.labels import encode

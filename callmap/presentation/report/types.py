@@ -52,7 +52,7 @@ def build(study: Study) -> Section | None:
     }
     if facts["agreement"]:
         counts = clustering.composition(types.assignments, labelling(study).headline)
-        figures["type-labels"] = partial(plots.composition, counts, groups="type")
+        figures["type-labels"] = partial(plots.composition, counts, groups="group")
     return Section(facts, figures)
 
 
