@@ -30,3 +30,21 @@ def clips(tmp_path):
     table = tmp_path / "data" / "sweeps.csv"
     pd.DataFrame(rows, columns=["filename", "label", "individual"]).to_csv(table, index=False)
     return table
+
+
+@pytest.fixture
+def read_only(monkeypatch):
+    """Give a function that makes a folder refuse all writing. Permissions would not bind an administrator."""
+
+    def refuse(folder, owner, name):
+        usual = getattr(owner, name)
+
+        def refusing(path, *arguments, **options):
+            reads = owner is Path and "r" in options.get("mode", (*arguments, "r")[0])
+            if not reads and Path(path).absolute().is_relative_to(folder):
+                raise PermissionError(13, "Read-only file system")
+            return usual(path, *arguments, **options)
+
+        monkeypatch.setattr(owner, name, refusing)
+
+    return lambda folder: [refuse(folder, *where) for where in ((os, "mkdir"), (os, "open"), (Path, "open"))]

@@ -1,9 +1,11 @@
 """The cache never gives a stale result, repeats no work, and keeps nothing out of reach."""
 
 import os
+import pickle
 import shutil
 from pathlib import Path
 
+import grimp
 import numpy as np
 import pandas as pd
 import pytest
@@ -143,3 +145,27 @@ def test_an_edit_to_the_background_after_a_files_first_call_is_noticed(tmp_path)
     after = Study(tmp_path / "calls.csv", out=tmp_path / "study", **fixed).space.calls.values
     fresh = Study(tmp_path / "calls.csv", out=tmp_path / "fresh", **fixed).space.calls.values
     assert np.array_equal(after, fresh) and not np.array_equal(after, before)
+
+
+def test_a_steps_key_holds_all_the_code_that_it_imports():
+    graph, root = grimp.build_graph("helpers", "callmap", cache_dir=None), Path(cache.__file__).parents[2]
+
+    def modules(*layers):
+        paths = [path.relative_to(root) for layer in layers for path in cache.code_of(layer) if path.suffix == ".py"]
+        return {".".join(path.with_suffix("").parts).removesuffix(".__init__") for path in paths}
+
+    plumbing = {"callmap.columns", "callmap.errors", "callmap.files", "callmap.text"}
+    early = modules("input", "representation")
+    assert set().union(*map(graph.find_upstream_modules, early)) <= early | plumbing
+    assert modules(*cache.LAYERS) == graph.modules
+
+
+def test_a_variant_outlives_the_saving_of_its_study(clips):
+    study = Study(clips)
+    variant = study.vary(n_bands=20, distance="pad")
+    pictures = variant.spectrograms
+    study.save(only_map=True)
+    assert not Path(pictures.values.filename).exists() or os.name == "nt"
+    expected = Study(clips, out="new", n_bands=20, distance="pad").space.neighbours(3).indices
+    np.testing.assert_array_equal(variant.space.neighbours(3).indices, expected)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(pictures.parts(5)[2]))[1], pictures[11])

@@ -206,23 +206,11 @@ def test_two_runs_take_turns(clips):
     assert events == ["first", "second"] and saved("a")["k"] == 3 and visible("a")["report.html"] == b"second"
 
 
-def test_a_read_only_study_opens_and_exports(scoped, tmp_path, monkeypatch):
+def test_a_read_only_study_opens_and_exports(scoped, tmp_path, read_only):
     folder = tmp_path / "studies/sweeps"
     shutil.rmtree(folder / "cache")
 
-    def refuse(owner, name):  # permissions would not bind an administrator
-        usual = getattr(owner, name)
-
-        def refusing(path, *arguments, **options):
-            reads = owner is Path and "r" in options.get("mode", (*arguments, "r")[0])
-            if not reads and Path(path).absolute().is_relative_to(folder):
-                raise PermissionError(13, "Read-only file system")
-            return usual(path, *arguments, **options)
-
-        monkeypatch.setattr(owner, name, refusing)
-
-    for owner, name in ((os, "mkdir"), (os, "open"), (Path, "open")):
-        refuse(owner, name)
+    read_only(folder)
     before = sorted(folder.rglob("*"))
     assert main(["export", str(folder), "--out", "raven"]) == 0
     assert "mine" in next(Path("raven").rglob("0.*")).read_text()
@@ -243,15 +231,6 @@ def test_an_unchanged_rerun_makes_nothing_but_a_decision_does(clips):
     Study(clips).save(also=report)
     assert len(made) == 2 and "compare-sex.json" not in visible("studies/sweeps")
     assert pd.read_csv("studies/sweeps/calls.csv")["labelled_by"][:2].tolist() == ["person", "source"]
-
-
-def test_a_format_1_study_is_migrated_by_a_run(tmp_path):
-    folder = shutil.copytree(Path(__file__).with_name("stored_study"), tmp_path / "stored") / "study"
-    labels, decisions = Study.open(folder).labels, (folder / folders.REVIEWS).read_bytes()
-    assert run(folder) == 0
-    assert saved(folder)["format_version"] == 2 and saved(folder)["record"]["given"] == []
-    np.testing.assert_array_equal(Study.open(folder).labels, labels)
-    assert (folder / folders.REVIEWS).read_bytes() == decisions and labels[0] == "=grünt"
 
 
 def test_a_saved_map_is_never_passed_off_as_that_of_other_boxes_or_code(clips, monkeypatch):

@@ -1,8 +1,5 @@
 """A decision follows its call through changes to the table and the files, and never lands on another."""
 
-import shutil
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,24 +109,6 @@ def test_a_nudged_call_is_not_mistaken_for_an_exact_copy_of_it(tmp_path):
     table = field.moved(0.002, 0)
     table.loc[5] = field.table.loc[5]
     assert np.flatnonzero(field.reviews(table).labels == "mine").tolist() == [3]
-
-
-@pytest.mark.parametrize("lost", ["nothing", "the source's order", "every order"])
-def test_a_format_1_study_on_mp3_and_ogg_keeps_every_decision(tmp_path, lost):
-    home = shutil.copytree(Path(__file__).with_name("stored_mp3_study"), tmp_path / "stored")
-    saved, decisions = pd.read_csv(home / "study/calls.csv"), (home / "study/reviews.csv").read_bytes()
-    if lost != "nothing":
-        saved = saved.sort_values("onset_s")
-        saved[["filename", "onset_s", "offset_s"]].assign(label=saved["original_label"]).to_csv(
-            home / "sweeps.csv", index=False
-        )
-    if lost == "every order":
-        (home / "study/calls.csv").unlink()
-    for _ in range(2):
-        reviews = Study(home / "sweeps.csv", out=home / "study").reviews
-        assert reviews.labels.tolist() == saved["label"].tolist() and reviews.unapplied.empty
-    reviews.decide([0, 1], "01")
-    assert reviews.labels[0] == "01" and reviews.path.read_bytes().startswith(decisions)
 
 
 def test_the_command_lists_attaches_and_drops(tmp_path, caplog):

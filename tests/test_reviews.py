@@ -1,15 +1,17 @@
 """Decisions survive everything that users do to a study, and are never applied to the wrong call."""
 
+import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
+import unicodedata
 
 import numpy as np
 import pandas as pd
 import pytest
 import soundfile as sf
 
+from callmap.presentation.cli import main
 from callmap.study.reviews import CallChangedError
 from helpers import CallmapError, Study
 
@@ -128,16 +130,6 @@ def test_headline_scores_stay_on_the_source_labels(reopen):
     assert study.scores["reviewed"]["changed"] == 2 and study.scores["reviewed"]["original"]["S"] < before["S"]
 
 
-def test_a_study_stored_in_format_1_opens_whole(tmp_path):
-    folder = shutil.copytree(Path(__file__).with_name("stored_study"), tmp_path / "stored") / "study"
-    study, saved = Study.open(folder), pd.read_csv(folder / "calls.csv")
-    assert study.calls["id"].tolist() == saved["id"].tolist()
-    np.testing.assert_allclose(study.embedding(2), saved[["umap2d_1", "umap2d_2"]], rtol=1e-6)
-    assert study.labels[:5].tolist() == ["=grünt", "=grünt", "up", "down", "up"]
-    assert study.reviews.decisions[:5].tolist() == ["relabel", "relabel", "keep", "unsure", ""]
-    assert study.reviews.unapplied.empty
-
-
 def test_decisions_follow_clips_that_swapped_names(reopen, clips):
     reopen().review([0], "new")
     first, second, spare = (clips.parent / "audio" / name for name in ("0.wav", "3.wav", "spare"))
@@ -243,3 +235,69 @@ def test_a_kept_label_follows_a_change_of_case_in_the_source(reopen, clips):
     reopen().review([1], "up")
     edit(clips, lambda table: table.assign(label=table["label"].str.title()))
     assert reopen().labels[:2].tolist() == ["Up", "Up"]
+
+
+@pytest.mark.parametrize("then", ["open", "decide in an old window", "decide in a spreadsheet's format"])
+def test_decisions_come_back_after_an_old_copy_is_saved_over_them(reopen, then, caplog):
+    old_window = reopen()
+    first = old_window.review([0], "undone")
+    path = old_window.reviews.path
+    stale = path.read_bytes()
+    reopen().review([1, 2], "01")
+    reopen().undo(first)
+    path.write_bytes(stale)
+    if "spreadsheet" in then:
+        pd.read_csv(path).assign(note="mine").to_csv(path, sep=";", encoding="cp1252", index=False)
+    (reopen() if then == "open" else old_window).review([3], "last")
+    assert reopen().labels[:4].tolist() == ["up", "01", "01", "last"] and len(reopen().reviews.applied) == 3
+    assert caplog.text.count("had lost 3 decisions") == 1 and (b"mine" in path.read_bytes()) == ("spreadsheet" in then)
+
+
+def test_deleting_the_file_starts_afresh(reopen):
+    reopen().review([0], "old")
+    reopen().reviews.path.unlink()
+    reopen().review([1], "new")
+    assert reopen().labels[:2].tolist() == ["up", "new"]
+
+
+def test_a_decision_is_refused_if_another_window_has_decided_since(reopen):
+    mine, theirs = reopen().reviews, reopen().reviews
+    seen = mine.stamps[:3]
+    action = theirs.decide([1], how="blind")
+    with pytest.raises(CallChangedError) as refusal:
+        mine.decide(range(3), "mine", stamps=seen)
+    assert refusal.value.facts["calls"] == [1] and mine.earlier[:3].tolist() == ["source", "blind", "source"]
+    theirs.undo(action)
+    assert mine.decide(range(3), "mine", stamps=seen)
+
+
+def test_one_word_in_two_unicode_forms_is_one_label_and_one_file_name(reopen, clips):
+    composed, decomposed = (unicodedata.normalize(form, "cr\xe9") for form in ("NFC", "NFD"))
+    audio = clips.with_name("audio")
+    (audio / "0.wav").rename(audio / f"{decomposed}.wav")
+    edit(clips, lambda table: table.replace({"0.wav": f"{decomposed}.wav", "up": decomposed}))
+    study = reopen(colours={decomposed: "teal"})
+    study.review([0, 1], decomposed)
+    assert set(study.labels) == {composed, "down", "flat"} and study.reviews.decisions[0] == "keep"
+    assert list(study.settings.colours) == [composed]
+    (audio / f"{decomposed}.wav").rename(audio / f"{composed}.wav")  # copied off the Mac, then trimmed a little
+    edit(clips, lambda table: table.assign(onset_s=0.002, offset_s=0.099))
+    assert reopen().reviews.decisions[:3].tolist() == ["keep", "relabel", ""]
+
+
+def test_relabel_is_one_action_that_leaves_each_label_its_author(reopen, clips, capsys, monkeypatch):
+    monkeypatch.setattr("callmap.presentation.results.write_results", lambda study: study.folder)
+    edit(clips, lambda table: table.assign(label=table["label"].where(table.index < 30)))
+    study = reopen()
+    study.reviews.accept([30, 31], ["up", "down"])
+    study.review([0], unsure=True)
+    before, folder = study.labels.tolist(), str(study.folder)
+    assert main(["relabel", folder, "up", "down"]) == 0
+    merged = reopen()
+    assert merged.labels.tolist() == ["down" if label == "up" else label for label in before]
+    assert np.flatnonzero(merged.by_model).tolist() == [30, 31]
+    assert merged.reviews.decisions.tolist() == study.reviews.decisions.tolist()  # nobody has listened to them
+    assert main(["decisions", folder, "--undo", re.search(r"--undo (\w+)", capsys.readouterr().out)[1]]) == 0
+    assert reopen().labels.tolist() == before
+    assert main(["relabel", folder, "Up", "x"]) == main(["relabel", folder, "up", " "]) == 1
+    assert "The labels are: 'down', 'flat', 'up'" in capsys.readouterr().err

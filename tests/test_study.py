@@ -1,11 +1,14 @@
 """The study folder and `callmap run`: fresh results, no repeated work, and nothing of the user's overwritten."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 import time
 import tomllib
+from contextlib import suppress
+from dataclasses import is_dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +18,8 @@ import soundfile as sf
 
 from callmap import files
 from callmap.presentation.cli import main
-from helpers import CallmapError, Study
+from helpers import CallmapError, NotDefinedError, Settings, Study
+from helpers.ragged import Ragged
 
 
 @pytest.fixture(autouse=True)
@@ -219,3 +223,64 @@ def test_a_setting_that_the_distance_does_not_read_is_named(clips, tmp_path, cap
     assert "no effect" not in caplog.text
     Study(clips, out=tmp_path / "outline", dtw_band=0.3)
     assert "dtw_band=0.3 has no effect under distance=outline" in caplog.text
+
+
+def test_a_preset_is_the_papers_recipe_however_settings_are_made():
+    settings = Settings(preset="paper", n_bands=20)
+    assert (settings.distance, settings.window_s, settings.n_bands) == ("pad", 0.03, 20)
+
+
+def test_editing_what_a_study_hands_out_leaves_it_alone(clips):
+    def parts(value):
+        if isinstance(value, np.ndarray | pd.DataFrame):
+            yield value
+        elif isinstance(value, dict | tuple) or (is_dataclass(value) and not isinstance(value, Ragged)):
+            inner = (
+                value.values()
+                if isinstance(value, dict)
+                else value
+                if isinstance(value, tuple)
+                else vars(value).values()
+            )
+            for part in inner:
+                yield from parts(part)
+
+    def handed_out():
+        names = "calls labels source_labels callers skipped source_rows features groups types clusters suspects"
+        found = [getattr(study, name) for name in (*names.split(), "predictions", "units")]
+        found += [study.embedding(3), study.spectrograms[0], study.space.neighbours(3), study.reviews.labels]
+        return [part for value in found for part in parts(value)]
+
+    study = Study(clips)
+    before = [part.copy() for part in handed_out()]
+    for part in handed_out():
+        with suppress(ValueError):  # read-only
+            (part.iloc if isinstance(part, pd.DataFrame) else part)[:] = np.array(part)[::-1] if part.ndim else part
+    for now, then in zip(handed_out(), before, strict=True):
+        assert pd.DataFrame(np.atleast_1d(now)).equals(pd.DataFrame(np.atleast_1d(then)))
+
+
+def test_a_result_that_is_not_defined_costs_no_other(clips, monkeypatch, capsys):
+    def refuse(*_, **__):
+        raise NotDefinedError("Too few.")
+
+    for step in ("helpers.clustering.cluster", "helpers.spotter.spot"):
+        monkeypatch.setattr(step, refuse)
+    assert main(["run", str(clips), "--out", "study"]) == 0 and "Too few." in capsys.readouterr().out
+    calls, scores = read("study/calls.csv"), json.loads(Path("study/scores.json").read_text())
+    assert set(calls["cluster"]) == set(calls["suspicion"]) == {""} != set(calls["found_type"])
+    assert scores["clusters"] is None and scores["original"]["S"] > 85
+
+
+def test_advice_is_spelt_for_where_the_settings_came_from(tmp_path, capsys):
+    Path("long").mkdir()
+    for number in range(10):
+        sf.write(f"long/{number}.wav", np.random.default_rng(number).uniform(-1, 1, 2000 * 6), 2000)
+    Path("study.toml").write_text('source = "long"\n')
+    with pytest.raises(CallmapError, match="long_clips=True"):
+        _ = Study("long").calls
+    assert run("--settings", "study.toml") == 1 and "--set long_clips=true" in capsys.readouterr().err
+    with pytest.raises(CallmapError, match=r"study\.toml") as error:
+        _ = Study(settings_file="study.toml").calls
+    Path("study.toml").write_text('source = "long"\n' + re.search(r"long_clips ?= ?\w+", str(error.value))[0])
+    assert len(Study(settings_file="study.toml").calls) == 10

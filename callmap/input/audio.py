@@ -21,6 +21,8 @@ ROUNDING_S = 0.005  # times typed to two decimals can overshoot the end of a fil
 CALLS_PER_TASK = 250
 MANY_CALLS = 3000  # enough to repay the start of worker processes
 
+TOO_LONG = f"longer than the {MAX_CALL_S:g} s limit on a call: find its calls with `callmap segment`"
+
 
 class Span(NamedTuple):
     """Where a row says that its call is, in the file's own time. NaN and channel 0 stand for "not given"."""
@@ -96,7 +98,7 @@ def _checked_span(recording: Recording, span: Span, max_call_s: float) -> tuple[
     if stop <= start:
         raise CallmapError(f"empty span: the offset ({offset_s:g} s) is not after the onset ({onset_s:g} s)")
     if stop - start > max_call_s * recording.rate:
-        raise CallmapError(f"longer than the {MAX_CALL_S:g} s limit on a call: find its calls with `callmap segment`")
+        raise CallmapError(TOO_LONG)
     if recording.is_damaged(start, stop):
         raise CallmapError("damaged file: part of this call cannot be decoded")
     return start, stop

@@ -21,12 +21,14 @@ from callmap.representation.store import Arrays, Store, digest
 from helpers.ragged import Ragged
 
 LIBRARIES = ("callmap", "numpy", "scipy", "soundfile", "av", "umap-learn", "hdbscan", "scikit-learn")
+# The helpers that no space or map rests on, so that editing one recomputes neither.
+ANALYSES = ("clustering", "evaluation", "graph", "headline", "hybrids", "shuffling", "spotter", "structure")
 # The code of each layer. A step depends on its own layer and on those before it.
 LAYERS = {
-    "input": ("input/**/*.py",),
-    "representation": ("../helpers/*.py", "representation/**/*.py"),
-    "analysis": ("../helpers/shapes/*.py", "analysis/**/*.py", "study/**/*.py", "*.py"),
-    "presentation": ("presentation/**/*.py", "presentation/**/*.jinja"),
+    "input": ("callmap/input/*.py", "callmap/settings.py"),
+    "representation": ("callmap/representation/*.py", "helpers/*.py"),
+    "analysis": ("helpers/*.py", "helpers/shapes/*.py", "callmap/*.py", "callmap/analysis/*.py", "callmap/study/*.py"),
+    "presentation": ("helpers/plots/*.py", "callmap/presentation/**/*.py", "callmap/presentation/report/*.*"),
 }
 ABANDONED_S = 24 * 3600  # a half-written file this old was left by a killed run
 RECENT = 4  # results of one step that outlast a run which did not use them
@@ -40,13 +42,19 @@ def versions() -> dict[str, str]:
     return {name: version(name) for name in LIBRARIES}
 
 
+def code_of(layer: str) -> list[Path]:
+    """List the files of one of `LAYERS`."""
+    root = Path(__file__).resolve().parents[2]
+    paths = [path for pattern in LAYERS[layer] for path in sorted(root.glob(pattern))]
+    return [path for path in paths if layer != "representation" or path.stem not in ANALYSES]
+
+
 @cache
 def code_keys() -> dict[str, str]:
     """Hash the code that each layer rests on. Students edit the package, so its version number would not do."""
-    package, keys, key = Path(__file__).resolve().parents[1], {}, digest(versions())
-    for layer, patterns in LAYERS.items():
-        paths = [path for pattern in patterns for path in sorted(package.glob(pattern))]
-        key = keys[layer] = digest([key, [path.read_text(encoding="utf-8") for path in paths]])[:6]
+    keys, key = {}, digest(versions())
+    for layer in LAYERS:
+        key = keys[layer] = digest([key, [path.read_text(encoding="utf-8") for path in code_of(layer)]])[:6]
     return keys
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 
 from callmap.errors import LongRecordingsError
 from callmap.input import examples, sources
-from callmap.input.audio import Clips, Measurement, Span, measure_calls
+from callmap.input.audio import TOO_LONG, Clips, Measurement, Span, measure_calls
 from callmap.input.headers import COLUMNS
 from callmap.input.skipped import skipped_table
 from callmap.input.sound_files import stamp
@@ -91,7 +91,7 @@ class CallSet:
         """Refuse too few calls, and say where the others went."""
         if (count := int((self.rows["problem"] == "").sum())) < least:
             why = f" Skipped: {count_reasons(self.skipped, details=True)}." if len(self.skipped) else ""
-            too_long = self.skipped["reason"].str.startswith("longer than").any()
+            too_long = (self.rows["problem"] == TOO_LONG).any()
             kind = LongRecordingsError if too_long else CallmapError
             raise kind(f"Only {count} usable calls were found, and at least {least} are needed.{why}")
         return self
@@ -169,10 +169,8 @@ def measured_calls(read: sources.Source, settings: Settings, cache: Callable[[],
     whole = table.loc[good & rows["onset_s"].isna() & rows["offset_s"].isna(), "duration_s"]
     if cache and len(whole) > good.sum() / 2 and whole.median() > LONG_CLIP_S and not settings.long_clips:
         lasting = f"These files last {whole.median():.0f} s (median)"
-        unused = [note for note in read.notes if note.startswith(("Passed over", "Ignored"))]
-        raise LongRecordingsError(
-            " ".join([f"{lasting}, so they look like recordings rather than single calls.", *unused])
-        )
+        problem = f"{lasting}, so they look like recordings rather than single calls."
+        raise LongRecordingsError(" ".join([problem, *read.notes]))
     slowed = dict(zip(rows.loc[tagged != 1, "filename"], tagged[tagged != 1], strict=True))
     expansion = slowed if slowed and settings.time_expansion == 1 else settings.time_expansion
     notes = [

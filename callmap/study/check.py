@@ -26,13 +26,13 @@ def check(study: Study) -> DataCheck:
     DataCheck
         It prints as sentences. `flagged` lists the calls concerned, and `plots.data_check` draws the counts.
     """
-    calls = study.calls
+    calls, rows = study.calls, study.source_rows
     copies = study.cache.json("copies", [calls["filename"], study.settings.model_dump()], lambda: _copies(study))
-    too_low = study.skipped.loc[study.skipped["reason"].str.startswith("sample rate too low"), "filename"]
+    too_low = rows["sample_rate_hz"].between(0, 2 * (study.settings.fmax_hz or 0), inclusive="neither")
     return check_data(
         calls,
         fmax_hz=study.settings.fmax_hz,
-        too_low=too_low.tolist(),
+        too_low=rows.loc[too_low, "filename"].tolist(),
         copies=copies,
         private_labels=private_labels(study),
     )

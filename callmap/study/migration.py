@@ -1,6 +1,6 @@
-"""All that callmap knows of format 1, which 0.1.0 wrote. What is read from such a study is turned into format 2 here.
+"""All that callmap knows of earlier releases' studies, above all of format 1. They are upgraded as they are read.
 
-The study's own files stay as they are, so a read-only one opens too. Its next run writes settings.toml in format 2.
+The study's own files stay as they are, so a read-only one opens too. Its next run writes today's settings.toml.
 """
 
 import json
@@ -18,7 +18,7 @@ import soundfile as sf
 
 from callmap import files
 from callmap.input.sound_files import Recording, hash_samples
-from callmap.study.review_file import exact_cell, numbers
+from callmap.study.review_file import ReviewFile, exact_cell, numbers
 from callmap.text import as_spreadsheets_see
 
 VERIFIED = ".callmap-verified.json"  # old hashes, each with today's
@@ -35,6 +35,20 @@ def upgraded_record(record: dict[str, Any], path: Path) -> dict[str, Any]:
     if not files.is_unedited(path):  # nothing shows which value was edited, so all count as the user's
         return places | {"derived": []}
     return places | {"derived": record.get("derived", []), "map_hash": "format 1"}
+
+
+def label_folder(source: str | Path | None, folder: Path) -> dict[str, int]:
+    """Up to 0.2.0, clips were labelled by the top folder that varied. Give the setting that keeps a study's labels."""
+    if not (isinstance(source, Path) and source.is_dir()):
+        return {}
+    try:
+        rows = pd.read_csv(folder / "calls.csv", dtype=object, nrows=1000)[["filename", "original_label"]].fillna("")
+    except (OSError, ValueError, KeyError):
+        rows = ReviewFile(folder / files.REVIEWS).read()[0].query("filename != ''")
+    rows = rows[rows["original_label"] != ""]
+    folders = pd.DataFrame([re.sub("(?i)^audio/", "", name).split("/")[:-1] for name in rows["filename"]])
+    levels = [level for level in folders.columns[:-1] if folders[level].tolist() == rows["original_label"].tolist()]
+    return {"label_folder": int(levels[0]) + 1} if levels else {}
 
 
 def upgraded_decisions(rows: pd.DataFrame, calls: pd.DataFrame, audio: Path, folder: Path) -> pd.DataFrame:

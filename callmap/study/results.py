@@ -1,6 +1,7 @@
 """What goes into scores.json."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -29,12 +30,15 @@ def label_scores(
     return scores
 
 
-def headline_record(compute: Callable[[], Headline]) -> dict[str, Any] | None:
-    """Give the headline score with its sentence, if the labels allow one."""
-    try:
-        found = compute()
-    except NotDefinedError:
-        return None
+def if_defined(compute: Callable[[], Any]) -> Any:
+    """Give a part of scores.json, or None if these data do not allow it."""
+    with suppress(NotDefinedError):
+        return compute()
+    return None
+
+
+def headline_record(found: Headline) -> dict[str, Any]:
+    """Give the headline score with its sentence."""
     return asdict(found) | {"few_labels": found.few_labels, "sentence": found.sentence}
 
 
@@ -50,8 +54,6 @@ def type_scores(types: Types, labels: np.ndarray) -> dict[str, Any]:
 
 def cluster_scores(clusters: clustering.Clusters, labels: np.ndarray) -> dict[str, Any]:
     """Describe HDBSCAN's clusters, and their agreement with `labels`."""
-    try:
-        agreement = asdict(clustering.agreement(clusters.assignments, labels))
-    except NotDefinedError:
-        agreement = dict.fromkeys(("RI", "ARI", "RI_all", "ARI_all"))
+    agreement = if_defined(lambda: asdict(clustering.agreement(clusters.assignments, labels)))
+    agreement = agreement or dict.fromkeys(("RI", "ARI", "RI_all", "ARI_all"))
     return agreement | {"count": clusters.count, "unassigned": clusters.unassigned}

@@ -107,6 +107,9 @@ def read(path: Path) -> SettingsFile:
             values[name] = str(located(name))
     audio, out = (base / places[name] if name in places else None for name in ("audio", "out"))
     settings = {name: value for name, value in values.items() if name not in places}
+    if record and last.get("callmap") in ("0.1.0", "0.2.0") and "label_folder" not in settings:
+        settings |= (kept := migration.label_folder(places.get("source"), base))
+        record = {name: value for name, value in record.items() if not (kept and name == "settings_hash")}
     return SettingsFile(places.get("source"), audio, out, settings, record)
 
 
@@ -114,7 +117,8 @@ def of_study(folder: Path) -> SettingsFile | None:
     """Read what the study in `folder` knows of itself, if there is one."""
     path = folders.record_of(folder)
     if path and path.name == folders.OWNER:  # decisions, and no settings
-        return SettingsFile(max(folders.sources_of(folder), key=folders.is_there, default=None))
+        source = max(folders.sources_of(folder), key=folders.is_there, default=None)
+        return SettingsFile(source, values=migration.label_folder(source, folder))
     return read(path) if path else None
 
 

@@ -285,10 +285,10 @@ class Study(Pipeline):
             return {
                 "calls": len(labels),
                 "k": self.settings.k,
-                "headline": results.headline_record(lambda: self.headline),
+                "headline": results.if_defined(lambda: results.headline_record(self.headline)),
                 **scored(self.source_labels),
-                "types": results.type_scores(self.types, self.source_labels),
-                "clusters": results.cluster_scores(self.clusters, self.source_labels),
+                "types": results.if_defined(lambda: results.type_scores(self.types, self.source_labels)),
+                "clusters": results.if_defined(lambda: results.cluster_scores(self.clusters, self.source_labels)),
                 "reviewed": {"changed": changed, "independent": False, **scored(labels)} if changed else None,
             }
 
