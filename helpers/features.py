@@ -361,9 +361,3 @@ def acoustic_features(
     table = pd.DataFrame([measure(*sound, band_hz=band_hz, f0_range_hz=f0_range_hz) for sound in sounds])
     table.attrs = {"band_hz": band_hz, "f0_range_hz": f0_range_hz}
     return table
-
-
-def band(settings: Any) -> Range:
-    """Give the frequencies that a study measures in."""
-    low, high = settings.bandpass_hz or (0, np.inf)
-    return above_hum((max(settings.fmin_hz, low), min(settings.fmax_hz, high)), settings.f0_min_hz)

@@ -190,8 +190,3 @@ def choose_settings(sounds: Sequence[Sound], **fixed: Any) -> dict[str, Any]:
     calls = pd.DataFrame(rows, columns=["filename", "duration_s", "sample_rate_hz"])
     drawn = np.random.default_rng(0).permutation(len(sounds))[: defaults.SAMPLE_CALLS]
     return defaults.resolve(fixed, calls, ((stft.mono(sounds[i][0]), sounds[i][1]) for i in drawn))
-
-
-def box_of(bounds_hz: Bounds, settings: Any) -> Range | None:
-    """Give the frequencies that count for a call under a study's settings."""
-    return None if settings.preset == "paper" else stft.box_of(bounds_hz, settings.window_s)
