@@ -284,7 +284,7 @@ def test_clips_with_a_recording_and_a_start_time_are_sequences(clips, tmp_path):
     table = pd.read_csv(clips).assign(individual="ann", recording=np.repeat(["tape1", "tape2"], 18))
     table["start_s"] = np.tile(100 + 0.3 * np.arange(18) + 9 * (np.arange(18) // 9), 2)
     table.loc[4, "start_s"] = np.nan
-    table.sample(frac=1, random_state=0).sort_values("recording", kind="stable").to_csv(clips, index=False)
+    pd.concat([table[:18], table[18:].sample(frac=1, random_state=0)]).to_csv(clips, index=False)
     study = Study(clips, out=tmp_path / "study")
     result = sequences(study, shuffles=19)
     assert result.chain().counts.stack()[lambda count: count > 0].index.tolist() == [
