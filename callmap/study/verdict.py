@@ -230,7 +230,8 @@ class Comparison(Evidence):
         size = f"{size} {unit}".strip()
         if self.per:
             return f"{name} {'rose' if row.effect > 0 else 'fell'} by {size} {self.per} ({details})"
-        more = ("shorter", "longer") if "duration" in name else ("lower", "higher")
+        in_time = ("shorter", "longer") if re.match("duration|time_iqr", row.trait) else ("earlier", "later")
+        more = in_time if row.trait.endswith("_s") else ("lower", "higher")
         other = f"“{self.groups.index[0]}”" if len(self.groups) == 2 else "the rest"
         group = f"{self.by} “{self.effects['group'][row.Index]}”"
         return f"{name} was {size} {more[int(row.effect > 0)]} for {group} than for {other} ({details})"
