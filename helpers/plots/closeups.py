@@ -60,7 +60,7 @@ class CloseUp:
     Attributes
     ----------
     decibels : (frames, bins) float32 array
-        From `-RANGE_DB` to 0, the call's loudest point.
+        From `-RANGE_DB` to 0, the call's loudest point. NaN above what the sample rate can hold.
     duration_s : float
     start_s, stop_s : float
         The edges of the picture. They stop short of the margin where the file does.
@@ -91,7 +91,7 @@ class CloseUp:
 
         levels = np.linspace(0, 255, len(_MAGMA))
         table = np.stack([np.interp(np.arange(256), levels, channel) for channel in _MAGMA.T], axis=1).astype(np.uint8)
-        pixels = table[np.interp(self.decibels.T[::-1], (-RANGE_DB, 0), (0, 255)).astype(int)]
+        pixels = table[np.nan_to_num(np.interp(self.decibels.T[::-1], (-RANGE_DB, 0), (0, 255))).astype(int)]
         buffer = io.BytesIO()
         Image.fromarray(pixels).save(buffer, kind, quality=88)
         return buffer.getvalue()
@@ -150,7 +150,7 @@ def sharp_spectrogram(
     for starts in np.array_split(centres.astype(int), 1 + len(centres) * n_fft // 2**21):  # bounds the memory
         spectrum = np.abs(scipy.fft.rfft(windows[starts] * taper, n_fft)[:, : edges[-1] + 1])
         parts.append(np.maximum.reduceat(spectrum, edges[:-1], axis=1))
-    levels = np.concatenate(parts).reshape(frames, per_frame, bins).max(axis=1) * (edges_hz[:-1] < rate / 2)
+    levels = np.concatenate(parts).reshape(frames, per_frame, bins).max(axis=1)
     return 20 * np.log10(np.maximum(levels / (levels.max() or 1), 1e-7))
 
 
@@ -198,7 +198,7 @@ def fit_band(sounds: Iterable[tuple[np.ndarray, float]], *, limits_hz: tuple[flo
     extents = np.array([(*_extent(samples, rate, limits_hz), rate / 2) for samples, rate in sounds])
     (low, _, tenth, most, _), (_, high, _, _, nyquist) = extents.min(axis=0), extents.max(axis=0)
     log, spare = bool(high > most * 2**LOG_OCTAVES), max(0.15 * (high - low), 0.1 * high)
-    low = tenth / 2 if log else (low - spare) * (low > 0.3 * high)
+    low = tenth / 2 if log else low - spare if low > 0.3 * high else 0
     high = min(high + spare, nyquist, limits_hz[1])
     return Band(float(min(max(low, limits_hz[0]), 0.9 * high)), float(high), log)
 
@@ -211,18 +211,23 @@ def close_up(
     *,
     band: Band,
     shape: tuple[int, int] = (320, 256),
+    detail_s: float | None = None,
 ) -> CloseUp:
-    """Compute a sharp spectrogram of the call `samples[start:stop]` and the sound around it, of `shape` pixels."""
+    """Compute a sharp spectrogram of the call `samples[start:stop]` and the sound around it, of `shape` pixels.
+
+    It is as sharp in time as suits a picture of `detail_s` seconds; by default, of the whole sound.
+    """
     stop = len(samples) if stop is None else stop
     samples = np.nan_to_num(samples, posinf=0, neginf=0)  # only the call itself has been checked
     low_hz, high_hz, log = band
     # On a logarithmic axis, the height of a pixel in hertz depends on where the call lies.
     height_hz = _extent(samples[start:stop], rate, band[:2])[3] * np.log(high_hz / low_hz) if log else high_hz - low_hz
-    window_s = sharp_window(len(samples) / rate, height_hz)
+    window_s = sharp_window(detail_s or len(samples) / rate, height_hz)
     decibels = sharp_spectrogram(samples, rate, band_hz=band[:2], log=log, window_s=window_s, shape=shape)
     # A louder neighbour must not dim the call.
     first, last = (len(decibels) * sample // len(samples) for sample in (start, stop))
     decibels = np.clip(decibels - decibels[first : last + 1].max(), -RANGE_DB, 0)
+    decibels[:, (np.geomspace if log else np.linspace)(low_hz, high_hz, shape[1] + 1)[:-1] > rate / 2] = np.nan
     return CloseUp(decibels, (stop - start) / rate, -start / rate, (len(samples) - start) / rate, *band)
 
 

@@ -85,7 +85,7 @@ def classify(votes: pd.DataFrame, *, ax: Axes | None = None) -> layout.Figure:
 
 @layout.styled
 def unfamiliar(new_distances: np.ndarray, study_distances: np.ndarray, *, ax: Axes | None = None) -> layout.Figure:
-    """Show how far the new calls, and the study's own, lie from their nearest neighbours in the study.
+    """Show how far the new calls, and the known ones, lie from their nearest known neighbours.
 
     Parameters
     ----------
@@ -96,10 +96,10 @@ def unfamiliar(new_distances: np.ndarray, study_distances: np.ndarray, *, ax: Ax
     new, own, limit = hybrids.remoteness(new_distances, study_distances)
     figure, ax = layout.subplots(size=(6, 2.8), ax=ax)
     edges = np.histogram_bin_edges(np.r_[new, own], 40)
-    for values, name, colour in ((own, "The study's calls", "#888888"), (new, "New calls", layout.LINES[1])):
+    for values, name, colour in ((own, "Known calls", "#888888"), (new, "New calls", layout.LINES[1])):
         ax.hist(values, edges, weights=np.full(len(values), 100 / len(values)), color=colour, alpha=0.6, label=name)
     ax.axvline(limit, color=layout.INK, linestyle=":", label="Unfamiliar beyond here")
-    ax.set(xlabel="Mean distance to the nearest calls of the study", ylabel="Calls (%)")
+    ax.set(xlabel="Mean distance to the nearest known calls", ylabel="Calls (%)")
     layout.legend(ax, below=True)
     return figure
 
@@ -118,7 +118,7 @@ def neighbour_shares(shares: pd.DataFrame, *, order: Sequence[str] = (), ax: Any
         One for each hybrid label, made with `projection="polar"`.
     """
     if shares.empty:
-        raise NotDefinedError("A radar chart needs labels, both in the study and on the new calls.")
+        raise NotDefinedError("A radar chart needs labels, both on the known and on the new calls.")
     layout.check_drawable(max(shares.shape))
     names = [name for name in dict.fromkeys([*order, *shares.columns]) if name in shares]
     parents, angles = hybrids.find_parents(shares.index, names), np.linspace(0, 2 * np.pi, len(names) + 1)

@@ -11,14 +11,13 @@ from matplotlib.path import Path
 
 from callmap.analysis.markov import Chain
 from callmap.presentation import closeups
-from callmap.presentation.plots import style
 from callmap.presentation.plots.syntax import chain_title, model_note, type_colours
 from callmap.study.sequences import Sequences
 from callmap.study.study import Study
 from helpers.errors import NotDefinedError
+from helpers.plots import layout, palette
+from helpers.plots.closeups import RANGE_DB, CloseUp
 from helpers.structure import typical_calls
-
-__all__ = ["transition_diagram"]
 
 MAX_NODES, NAMED_STEPS = 24, 8
 RARE_TYPE, RARE_STEP = 0.005, 0.05
@@ -42,7 +41,7 @@ def _left_out(chain: Chain, arrows: pd.Series) -> str:
     steps = chain.steps.stack().drop(arrows.index).sort_values(ascending=False, kind="stable")
     steps = steps[steps > 0]
     names = [
-        f"{style.named(a, width=16)} → {style.named(b, width=16)} ({share:.1%})" for (a, b), share in steps.items()
+        f"{palette.named(a, width=16)} → {palette.named(b, width=16)} ({share:.1%})" for (a, b), share in steps.items()
     ]
     rest = f", and {len(names) - NAMED_STEPS:,} less likely ones; the matrix has all" * (len(names) > NAMED_STEPS)
     return (
@@ -60,7 +59,7 @@ def _layout(chain: Chain, arrows: pd.Series) -> tuple[dict[str, np.ndarray], lis
 
     # Nodes are numbers: Graphviz would interpret quotes, backslashes and angle brackets in a label.
     names = list(dict.fromkeys([*arrows.index.get_level_values(0), *arrows.index.get_level_values(1)]))
-    page = np.array([450, 1100] if style.is_narrow() else [900, 900])  # beyond this the nodes get too small
+    page = np.array([450, 1100] if layout.is_narrow() else [900, 900])  # beyond this the nodes get too small
     graphs = []
     for program, direction in (("dot", "LR"), ("dot", "TB"), ("neato", "LR")):
         graph = pygraphviz.AGraph(directed=True, strict=False, rankdir=direction, nodesep=0.4, ranksep=0.6)
@@ -86,16 +85,16 @@ def _layout(chain: Chain, arrows: pd.Series) -> tuple[dict[str, np.ndarray], lis
     return centres, curves, size
 
 
-def _draw_node(ax: Axes, view: closeups.CloseUp, centre: np.ndarray, name: str, colour: str, scale: float) -> None:
+def _draw_node(ax: Axes, view: CloseUp, centre: np.ndarray, name: str, colour: str, scale: float) -> None:
     (left, bottom), (right, top) = centre - NODE_PT / 2, centre + NODE_PT / 2
     picture: dict[str, Any] = {
         "origin": "lower",
         "extent": (left, right, bottom, top - NAME_PT),
-        "vmin": -closeups.RANGE_DB,
+        "vmin": -RANGE_DB,
         "vmax": 0,
     }
     ax.add_patch(Rectangle((left, bottom), *NODE_PT, facecolor="white", linewidth=0, zorder=2))
-    ax.imshow(view.decibels.T, style.SPECTROGRAM_COLOURS, zorder=3, **picture)
+    ax.imshow(view.decibels.T, layout.SPECTROGRAM_COLOURS, zorder=3, **picture)
     ax.add_patch(Rectangle((left, bottom), *NODE_PT, fill=False, color=colour, linewidth=2.5 * scale, zorder=4))
     size_pt = scale * min(10, 95 / len(name))
     overhang = {"facecolor": "white", "linewidth": 0, "pad": 0} if size_pt < 5 else None  # the frame would cut it
@@ -104,10 +103,9 @@ def _draw_node(ax: Axes, view: closeups.CloseUp, centre: np.ndarray, name: str, 
     )
 
 
-@style.styled
 def transition_diagram(
     study: Study, result: Sequences, caller: str | None = None, *, ax: Axes | None = None
-) -> style.Figure:
+) -> layout.Figure:
     """Draw what follows what, with a typical call on each node and percentages on the arrows.
 
     Parameters
@@ -126,9 +124,9 @@ def transition_diagram(
     own = np.isin(np.arange(len(result.labels)), chain.events["call"]) & np.isin(result.labels, list(centres))
     examples = typical_calls(study.space, np.where(own, result.labels, ""), seed=study.settings.seed)
     inches = (size + 8) * min(1.15, 760 / size.max()) / 72
-    if style.asked_width():
-        inches *= min(style.asked_width() / inches[0], 8.5 / inches[1]) / style.type_scale()
-    figure, ax = style.subplots(size=(max(inches[0], 5), inches[1] + 0.4), ax=ax)
+    if layout.asked_width():
+        inches *= min(layout.asked_width() / inches[0], 8.5 / inches[1]) / layout.type_scale()
+    figure, ax = layout.subplots(size=(max(inches[0], 5), inches[1] + 0.4), ax=ax)
     scale = min(72 * (ax.bbox.size / figure.dpi / size).min() * 1.15, 1.15)
 
     for share, points in zip(arrows, curves, strict=True):
@@ -140,22 +138,18 @@ def transition_diagram(
         text = {"ha": "center", "va": "center", "zorder": 6, "bbox": {"color": "white", "pad": 0.3}}
         ax.text(*middle, f"{100 * share:.0f}", fontsize=max(9 * scale, 5.5), **text)
     scope = f"{result.main[0] if caller is None else caller}:"  # from scope_labels; the title names the caller
-    for name, centre in centres.items():
+    band = closeups.band_for(study, examples.values())
+    whole = [palette.named(name, width=200).removeprefix(scope) for name in centres]
+    for text, (name, centre) in zip(palette.distinct(whole, width=16, types=False), centres.items(), strict=True):
         if name in (chain.start, chain.end):
             ax.text(*centre, name.strip("()"), ha="center", va="center", weight="bold", fontsize=max(10 * scale, 5.5))
         else:
-            view = closeups.close_up(study, examples[name], margin_s=0, shape=(160, 110))
-            _draw_node(
-                ax,
-                view,
-                centre,
-                style.shown(style.named(name, width=200).removeprefix(scope), width=16),
-                colours[name],
-                scale,
-            )
+            view = closeups.close_up(study, examples[name], band=band, margin_s=0, shape=(160, 110))
+            _draw_node(ax, view, centre, text, colours[name], scale)
     ax.set(xlim=(-10, size[0] + 10), ylim=(-8, size[1] + 8), aspect="equal", title=chain_title(result, caller))
     ax.set_axis_off()
     left_out = _left_out(chain, arrows)
-    band = f"Spectrograms span {view.low_hz / 1000:.3g} to {view.high_hz / 1000:.3g} kHz."
-    style.note(figure, f"Numbers are percentages of what follows. {left_out} {band} {model_note(result)}")
+    spanned = f"Spectrograms span {band}, and their call's length."
+    layout.caption(figure, "What follows what, with a typical call on each node.", calls=chain.events["call"])
+    layout.note(figure, f"Numbers are percentages of what follows. {left_out} {spanned} {model_note(result)}")
     return figure
