@@ -235,7 +235,9 @@ def _grid(rows: Sequence[Sequence[int]], has_row_titles: bool, ax: Any) -> tuple
 
 
 def _on_two_lines(text: Any, letters: int) -> str:
-    first, *rest = textwrap.wrap(palette.shown(text, width=200, empty=""), letters) or [""]
+    text = palette.shown(text, width=200, empty="")
+    parts = text.replace(" (", "\n(", len(text) > letters).splitlines()
+    first, *rest = [line for part in parts for line in textwrap.wrap(part, letters)] or [""]
     return "\n".join([first, palette.shown(" ".join(rest), width=letters, empty="")]).strip()
 
 

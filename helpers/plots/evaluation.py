@@ -99,12 +99,13 @@ def baselines(table: pd.DataFrame, *, group_name: str = "callers", note: str = "
         y = spaces.get_indexer(rows["space"])
         panel.barh(y, rows["S"], 0.6, color=np.where(rows["space"].str.endswith(" alone"), "#dddddd", layout.BAR))
         panel.hlines(y, rows["low"], rows["high"], color=layout.INK)
-        for place, score in zip(y, rows["S"], strict=True):
-            panel.text(1, place, f"{score:.1f}", va="center", weight="bold")
+        for place, score, end in zip(y, rows["S"], rows[["S", "high"]].max(axis=1), strict=True):
+            panel.text(end + 2, place, f"{score:.1f}", va="center", weight="bold")
         panel.vlines(rows["chance"], y - 0.45, y + 0.45, color=layout.LINES[2], linestyle=":")
         layout.label_ticks(panel.yaxis, spaces, types=False)
         panel.set_title(f"Neighbours from other {group_name}" if across else "Any call may be a neighbour")
-        panel.set(xlim=(0, 100), ylim=(len(spaces) - 0.5, -0.5), xlabel="S (%); dotted: chance")
+        panel.set(xticks=range(0, 101, 20), xlim=(0, 118), ylim=(len(spaces) - 0.5, -0.5))
+        panel.set_xlabel("S (%); dotted: chance")
     meaning = "S, the percentage of a call's nearest neighbours that have its label, averaged over labels."
     layout.caption(figure, f"{meaning} Lines are 95% intervals, and the dotted line is chance.")
     layout.note(figure, note)

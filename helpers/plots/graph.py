@@ -77,7 +77,7 @@ def neighbourhood_graph(
 
     shown = {label: examples[label] for label in places.index} if has_pictures and examples else {}
     band = Calls.of(sounds).band(list(shown.values())) if shown else None
-    names = palette.distinct(places.index, width=int(np.clip(node_pt / 3.3, 6, 20)))
+    names = palette.distinct(places.index, width=int(np.clip(node_pt / 3, 10, 20)))
     size_pt = np.clip(min(1.7 * node_pt / max(map(len, names)), 0.17 * node_pt), 5.5, 10 * layout.type_scale())
     text = {"ha": "center", "zorder": 5, "bbox": {"color": "white", "pad": 0, "alpha": 0.8}, "in_layout": False}
     for name, (label, (x, y)) in zip(names, places.iterrows(), strict=True):

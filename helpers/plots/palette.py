@@ -77,9 +77,9 @@ def colours(labels: Any, *, palette: tuple[str, ...] | None = None) -> dict[str,
     return known | assign([name for name in names if name not in known], spare or PALETTE)
 
 
-def marks(colours: Mapping[str, str]) -> dict[str, str]:
-    """Give each label of `colours` a matplotlib marker."""
-    labels = filter(None, colours)
+def marks(labels: Iterable[str]) -> dict[str, str]:
+    """Give each label, in the order of `colours`, a matplotlib marker."""
+    labels = filter(None, labels)
     return {label: MARKS[place // EASY_COLOURS % len(MARKS)] for place, label in enumerate(labels)} | {"": "o"}
 
 

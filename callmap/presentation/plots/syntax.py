@@ -44,7 +44,8 @@ def chain_title(result: Sequences, caller: str | None) -> str:
 
 def _mark(ax: Any, x: Any, y: Any, labels: Any, colours: dict[str, str], **place: Any) -> None:
     """Add the legend of some coloured bars, and a mark on those whose colour alone would not tell them apart."""
-    marks, names = palette.marks(colours), [label for label in colours if label in set(labels)]
+    marks = palette.marks(pd.Series(labels).value_counts().index)
+    names = [label for label in colours if label in set(labels)]
     for label in (label for label in names if marks[label] != "o"):
         look = {"marker": marks[label], "color": colours[label], "edgecolors": layout.INK, "linewidths": 0.3}
         ax.scatter(x[labels == label], y[labels == label], 12, **look, **place)
