@@ -128,11 +128,11 @@ def headline(X: Any, labels: Any, units: Mapping[str, Any] | None = None, *, k: 
     largest, *smaller = [*known.values()] or [None]
     chance = evaluation.chance_level(scores, largest, within=smaller, seed=seed).mean()
     scored, first = ~np.isnan(scores.hits), across(known)[0]
-    count, limits = 0, (None, None)
+    count, low, high = 0, None, None
     if groups is not None and noun != "copies":
         count = len(set(groups[scored]))
         with suppress(NotDefinedError):
-            limits = evaluation.interval(scores, labels, groups, seed=seed)
+            low, high = evaluation.interval(scores, labels, groups, seed=seed)
     unshared = "" if first in (noun, "copies") else first
     sizes = int(scored.sum()), len(scores.P), len(scores.P.columns)
-    return Headline(scores.S, float(chance), *limits, noun, count, unshared, *sizes, k)
+    return Headline(scores.S, float(chance), low, high, noun, count, unshared, *sizes, k)

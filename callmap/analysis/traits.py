@@ -77,7 +77,7 @@ def trait_table(
     table = pd.MultiIndex.from_product([contrasts, traits], names=["group", "trait"]).to_frame(False)
     table = table.assign(effect=effect, low=low, high=high, p=[p_value(column, column[0]) for column in scores.T])
     is_trait = (table["trait"] != SNR).to_numpy()
-    snr_differs = np.repeat(table["p"][~is_trait] < ALPHA, traits.shape[1]).to_numpy()
+    snr_differs = np.repeat(table["p"].to_numpy()[~is_trait] < ALPHA, traits.shape[1])
     table = table.join(pd.DataFrame({"measured": traits.notna().mean(), "sd": traits.std()}), on="trait")
     table["follows_snr"] = snr_differs & (table["p"] < ALPHA) & (beyond_snr * effect < (1 - FOLLOWS_SNR) * effect**2)
     return table[is_trait].assign(p_adjusted=largest_p(scores[:, is_trait])).reset_index(drop=True)

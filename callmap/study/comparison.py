@@ -88,7 +88,7 @@ def compare(
         _drop(groups, in_type < 2, "of types that only one group gave", dropped)
 
     # Samples spare the rare groups and units. A measurement has too many values for that.
-    rows, kinds = np.flatnonzero(groups != ""), groups if variable.kind == "groups" else groups != ""
+    rows, kinds = np.flatnonzero(groups != ""), groups if variable.kind == "groups" else np.full(len(groups), "all")
     strata = combine(*(values[rows] for values in (kinds, *[*levels.values()][:1])))
     rows = rows[stratified_sample(strata, MAX_CALLS, seed=study.settings.seed)]
     _drop(groups, ~np.isin(np.arange(len(groups)), rows), "beyond the sample that was compared", dropped)
@@ -108,7 +108,7 @@ def compare(
     background = None
     if found.p < ALPHA:
         with suppress(NotDefinedError):
-            sampled, spectra = backgrounds(study, encode(np.where(groups != "", kinds, None))[1])
+            sampled, spectra = backgrounds(study, encode(np.where(groups != "", kinds, ""))[1])
             background = test(spectra, sampled)
     return Comparison(
         **vars(found),

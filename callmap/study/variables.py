@@ -82,7 +82,7 @@ def read_variable(study: Study, column: str, read_as: str | None = None, bins: i
     days = _days(cells, column, compact=column == day_column(study))
     numbers = _numbers(cells, column) if days is None else days
     if numbers is None and measured:
-        raise CallmapError(f"{column!r} holds neither numbers nor dates, but {quote_list(cells)}.")
+        raise CallmapError(f"{column!r} holds neither numbers nor dates, but {quote_list(cells) or 'nothing'}.")
     if numbers is None:
         return Variable(column, "groups", values)
     known = pd.Series(numbers, cells).dropna()

@@ -297,8 +297,8 @@ class Comparison(Evidence):
             )
         elif not self.test.can_answer:
             yield (
-                f"The groups cannot be told from the {self.levels[0]}, however many calls there are. Two groups need "
-                f"about 4 {self.levels[0]} each, or {self.levels[0]} in which both were recorded several times."
+                f"There is too little to shuffle, however many calls there are. It takes about 8 {self.levels[0]}, "
+                f"or {self.levels[0]} that were each recorded on several occasions with different values of {self.by}."
             )
         for noun, other_p in others:
             yield (
@@ -330,9 +330,7 @@ class Comparison(Evidence):
         return f"<Comparison by {self.by!r}: {self.design}, p = {self.p:.3g}>"
 
     def __str__(self) -> str:
-        counts = (
-            f" ({self.crossed_units:,} {self.control} with several values of {self.by}, {self.nested_units:,} with one)"
-        )
+        counts = f" ({self.control} with several values: {self.crossed_units:,}; with one: {self.nested_units:,})"
         design = f"Design: {self.design}{counts if self.control else ''}."
         return "\n".join([design, self.sentence, *(f"- {note}" for note in self.notes)])
 
