@@ -75,7 +75,7 @@ def figure_files(study: Study, *, format: str = "pdf", width_mm: float = 180) ->
         raise CallmapError(f"A figure can be {WIDTHS_MM[0]} to {WIDTHS_MM[1]} mm wide, not {width_mm:g}.")
     for sentence in palette.unused_settings(study):
         log.warning("%s", sentence)
-    contents = {}
+    contents: dict[str, bytes] = {}
     for name, draw in _drawings(study).items():
         buffer = io.BytesIO()
         # Matplotlib warns of each missing letter, and of a layout that failed. `faults_of` says both, once.

@@ -225,7 +225,8 @@ def _grid(rows: Sequence[Sequence[int]], has_row_titles: bool, ax: Any) -> tuple
     if layout.asked_width():
         step_y = np.clip((layout.PAGE_INCHES / scale - FOOT) / lines, 0.2 + GAP[1], step_y)
     page = np.array([width, step_y * lines + FOOT])
-    figure = layout.Figure(scale * page, layout="none")
+    figure = layout.Figure(scale * page)
+    figure.set_layout_engine("none")
 
     def add(y: int, x: int) -> Axes:
         corner = left + step_x * (x % columns), page[1] - step_y * (y * lines_per_row + x // columns + 1) + 0.15
@@ -275,7 +276,7 @@ def call_grid(
     colours = {} if calls.labels is None else palette.colours(calls.labels)
     figure, grid, letters = _grid(rows, bool(len(row_titles)), ax)
     for y, (row, axes) in enumerate(zip(rows, grid, strict=True)):
-        spans = closeups.common_spans([lengths[row[x]] for x in axes]) if axes else []
+        spans: Any = closeups.common_spans([lengths[row[x]] for x in axes]) if axes else []
         for (x, panel), span in zip(axes.items(), spans, strict=True):
             call, first = row[x], next(iter(axes.values()))
             margin = closeups.margin_for(lengths[call], span) if band else 0

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import product
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from helpers.plots.tables import matrix
 from helpers.structure import DistanceCorrelation, TypeDistances
 
 Result = TypeVar("Result")
-Several = Result | Mapping[str, Result]
+Several: TypeAlias = Result | Mapping[str, Result]
 
 
 def _by_name(results: Several[Result]) -> dict[str, Result]:
@@ -48,7 +48,7 @@ def neighbour_scores(
     names = 0.06 * max(map(len, palette.distinct(shares.index, width=22)))
     side = max(2.2, 0.34 * min(len(shares), 12), 0.17 * len(shares))
     columns, height = (2, 0.7 * side) if len(shares) <= 14 else (1, side)
-    room = {"size": (side + names + 1.4, height + names + 0.9), "least": 1.2 + names + 0.5 * side, "margin": 0}
+    room: Any = {"size": (side + names + 1.4, height + names + 0.9), "least": 1.2 + names + 0.5 * side, "margin": 0}
     figure, axes = layout.panels(len(show) * len(results), columns=columns, ax=ax, **room)
     # Each label needs a row and a column of the smallest type.
     inches = figure.get_size_inches() / axes[0].get_gridspec().get_geometry()[::-1] - names * layout.type_scale() - 0.7

@@ -170,7 +170,7 @@ def panels(
     `margin` is the width in inches for what the panels share, such as the names of rows. `least` is the
     narrowest that a panel may get; by default three quarters of its width. `options` are those of `subplots`.
     """
-    columns = count if np.size(options.get("ax")) > 1 else min(columns, count)
+    columns = count if np.size(options.get("ax", 0)) > 1 else min(columns, count)
     if asked_width() and options.get("ax") is None:
         columns = int(np.clip((asked_width() / type_scale() - margin) // (least or 0.75 * size[0]), 1, columns))
     rows = math.ceil(count / columns)
@@ -264,7 +264,7 @@ def label_ticks(axis: Any, labels: Iterable[Any], *, start: float = 0, **naming:
 
     `naming` is for `palette.distinct`.
     """
-    texts = distinct(labels, **{"width": 22 if is_narrow() else 32} | naming)
+    texts = distinct(labels, width=22 if is_narrow() else 32, **naming)
     look: dict[str, Any] = {"rotation": 0}
     if axis.axis_name == "x" and max(map(len, texts), default=0) > (3 if len(texts) <= 8 else 1):
         is_crowded = len(texts) > (8 if is_narrow() else 14)

@@ -140,12 +140,12 @@ def transition_diagram(
     scope = f"{result.main[0] if caller is None else caller}:"  # from scope_labels; the title names the caller
     band = closeups.band_for(study, examples.values())
     whole = [palette.named(name, width=200).removeprefix(scope) for name in centres]
-    for text, (name, centre) in zip(palette.distinct(whole, width=16, types=False), centres.items(), strict=True):
+    for short, (name, centre) in zip(palette.distinct(whole, width=16, types=False), centres.items(), strict=True):
         if name in (chain.start, chain.end):
             ax.text(*centre, name.strip("()"), ha="center", va="center", weight="bold", fontsize=max(10 * scale, 5.5))
         else:
             view = closeups.close_up(study, examples[name], band=band, margin_s=0, shape=(160, 110))
-            _draw_node(ax, view, centre, text, colours[name], scale)
+            _draw_node(ax, view, centre, short, colours[name], scale)
     ax.set(xlim=(-10, size[0] + 10), ylim=(-8, size[1] + 8), aspect="equal", title=chain_title(result, caller))
     ax.set_axis_off()
     left_out = _left_out(chain, arrows)

@@ -79,7 +79,7 @@ def subtypes(study: Any, found: Any, **options: Any) -> Figure:
 def pitch(study: Any, indices: Any, *, ax: Any = None) -> Figure:
     """Draw the pitch that `study.features` measures over the spectrograms of some calls."""
     settings, calls = study.vary(distance="features", features_file=None).settings, calls_of(study)
-    ranges = {"band_hz": band(settings), "f0_range_hz": (settings.f0_min_hz, settings.f0_max_hz)}
+    ranges: Any = {"band_hz": band(settings), "f0_range_hz": (settings.f0_min_hz, settings.f0_max_hz)}
     boxes_hz = {call: box_of(study.clips.boxes_hz[call], settings) for call in indices}
     contours = {call: features.pitch(*calls[call], **ranges, box_hz=box) for call, box in boxes_hz.items()}
     figure = plots.pitch(calls, contours, ax=ax)

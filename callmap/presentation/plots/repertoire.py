@@ -65,7 +65,7 @@ def label_examples(study: Study, *, ax: Any = None) -> layout.Figure:
     labels = pd.Series(study.labels[study.labels != ""]).value_counts().index
     if labels.empty:
         raise NotDefinedError("No call has a label.")
-    chosen = {}
+    chosen: dict[str, Any] = {}
     for name, label in zip(palette.distinct(labels, width=20), labels, strict=True):
         rows = np.flatnonzero(study.labels == label)
         rows = rows[np.linalg.norm(study.coordinates[rows] - study.coordinates[rows].mean(axis=0), axis=1).argsort()]
