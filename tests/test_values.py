@@ -100,7 +100,7 @@ def test_a_file_with_one_type_is_read_like_its_fellows(folder):
         {"start": START, "finish": END, "file length": 4},
         {"offset": START, "duration": 0.25},
         {"Time (ms)": START * 1000, "Call length (ms)": 250},
-        {"n": N, "von": START, "bis": END},
+        {"n": N, "bis": END, "von": START},
     ],
     ids=lambda columns: ", ".join(columns),
 )
@@ -239,6 +239,16 @@ def test_a_list_with_no_header_keeps_its_first_line(folder, line, labels):
         "\n".join(map(line.format, NAMES, labels)).replace(";0.5", ";0.5" * (labels[0] != "0"))
     )
     assert rows_of(folder)[["filename", "label"]].to_numpy().T.tolist() == [list(NAMES), labels]
+
+
+def test_a_bare_list_of_files_is_a_source_only_when_given(folder):
+    (folder / "list.txt").write_text("a.wav\n")
+    assert [len(rows_of(source)) for source in (folder, folder / "list.txt")] == [2, 1]
+
+
+def test_a_row_of_units_is_no_call(folder):
+    (folder / "a.csv").write_text("start,end,label\ns,s,\n0.5,0.75,peep")
+    assert calls(rows_of(folder)) == EXPECTED[:1]
 
 
 def test_a_list_with_no_header_may_give_times(folder):

@@ -1,7 +1,6 @@
 """Telling a file's kind from its contents, and reading it as a table of text."""
 
 import re
-import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 from callmap.input import cells, headerless, json_spans, tiers
 from callmap.input.wave_headers import regions
 from callmap.settings import Settings
-from callmap.text import read_text
+from callmap.text import nfc, read_text
 from helpers.errors import CallmapError
 
 _TEXTGRID = re.compile(r'\s*File type\s*=\s*"ooTextFile[^"]*"\s+(Object class\s*=\s*)?"TextGrid"')
@@ -34,7 +33,7 @@ def parse(path: Path, settings: Settings) -> pd.DataFrame | None:
     elif is_binary(head):
         return None
     else:
-        text = unicodedata.normalize("NFC", read_text(path, settings.encoding))  # macOS stores accents apart
+        text = nfc(read_text(path, settings.encoding))  # macOS stores accents apart
         table, used = _parse_text(text, path, settings), "encoding"
     if table is not None:
         table = tiers.one_tier(json_spans.in_cells(table), path, settings)

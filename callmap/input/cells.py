@@ -4,7 +4,6 @@ import csv
 import datetime
 import io
 import re
-import unicodedata
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,7 +15,7 @@ import pandas as pd
 from callmap.files import unescape
 from callmap.input.headers import HEADER_WITHIN_ROWS, find_header
 from callmap.settings import MAX_CALLS, Settings
-from callmap.text import quote_list
+from callmap.text import nfc, quote_list
 from helpers.errors import CallmapError
 
 
@@ -56,7 +55,7 @@ def _cell_text(value: object) -> str:
     if isinstance(value, datetime.timedelta):
         value = value.total_seconds()
     text = "" if value is None else str(int(value) if isinstance(value, float) and value.is_integer() else value)
-    return unicodedata.normalize("NFC", text).strip()
+    return nfc(text).strip()
 
 
 def workbook_table(path: Path, settings: Settings) -> pd.DataFrame | None:

@@ -48,7 +48,7 @@ def _match(table: pd.DataFrame, path: Path, calls: pd.DataFrame, root: Path, set
             return [list(by_id.get(call_id, [])) for call_id in ids]
     folder = AudioFolder(root, calls["filename"].unique().tolist())
     only_place = settings.model_copy(update={f"{role}_column": "none" for role in ("offset", "label", "individual")})
-    named = tables.calls_of_table(table, path, only_place, [], recordings=Recordings([folder]))
+    named = tables.calls_of_table(table, Path(path.name), only_place, [], recordings=Recordings([folder]))
     rows = _rows_by_file(named, path, folder)
     # Each key is (the rows' values, the calls' values). The first must agree; the rest tell apart what it does not.
     counters = zip(matching(named, _COUNTERS)[:1], matching(calls, _COUNTERS), strict=False)

@@ -32,6 +32,9 @@ def _kinds(tables: Tables, settings: Settings, recordings: Recordings) -> dict[s
     layout, columns = headers.layout_of(table), headers.file_columns(table, settings, recordings.exists)
     filenames, labels, onsets = (headers.candidates(table, role, settings) for role in ("filename", "label", "onset"))
     listing = "call table" if timed else "list of clips"
+    headerless = table.attrs.get("headerless")
+    if headerless and list(table) == ["filename", ""]:  # a playlist, or one part of a split
+        return dict.fromkeys(tables, "stray")
     if not columns:
         # Notes can have a line that looks like a header, so the other columns must bear it out.
         if layout is PLAIN and any(any(table[column]) for column in filenames):
@@ -45,7 +48,7 @@ def _kinds(tables: Tables, settings: Settings, recordings: Recordings) -> dict[s
         of_its_own = len(files[name]) == 1 and is_named_after(name, files[name][0])
         if layout.selections or (timed and (of_its_own or one_each)):
             return "annotations"
-        is_log = not (timed or filenames or _TABLE_NAME.search(name))
+        is_log = not (timed or (filenames and not headerless) or _TABLE_NAME.search(name))
         return "stray" if is_log or (of_its_own and not labels) else listing
 
     return {name: kind(name) for name in tables}

@@ -10,7 +10,7 @@ import pandas as pd
 
 from callmap.input.cells import split, table_of
 from callmap.input.layouts import NUMBER
-from callmap.input.numbers import as_numbers
+from callmap.input.numbers import as_float, as_numbers
 from callmap.input.recordings import is_audio_name
 from callmap.input.tiers import Tier
 from helpers.errors import CallmapError
@@ -30,10 +30,6 @@ _ELAN_TIME = re.compile(r"\d[\d:.,]*")
 _ELAN_FORMS = {r"\d+:\d\d:\d\d[.,]\d+": 1, r"\d+[.,]\d+": 1, r"\d+": 1000}
 
 
-def _float(text: str) -> float:
-    return float(text.replace(",", "."))
-
-
 def read_known(text: str) -> pd.DataFrame | None:
     """Read lines that all follow one known pattern."""
     lines = [line.replace('"', "").strip() for line in text.splitlines() if line.strip()]
@@ -45,15 +41,15 @@ def read_known(text: str) -> pd.DataFrame | None:
 
 
 def read_list(text: str) -> pd.DataFrame | None:
-    """Read lines that each name an audio file and say something of it. Their values will tell what."""
-    for delimiter in "\t,;| ":
+    """Read lines that each name an audio file. What else they say of it, their values will tell."""
+    for delimiter in sorted("\t,;| ", key=lambda mark: mark not in text[:1000]):
         with suppress(csv.Error):
             if not any(is_audio_name(cell.strip()) for cell in next(split(text.lstrip()[:1000], delimiter), [])):
                 continue
             rows = [[cell.strip() for cell in row] for row in split(text, delimiter) if any(map(str.strip, row))]
             place, width = next(place for place, cell in enumerate(rows[0]) if is_audio_name(cell)), max(map(len, rows))
             is_prose = delimiter == " " and (place > 0 or len(set(map(len, rows))) > 1)
-            if width > 1 and not is_prose and all(is_audio_name("".join(row[place : place + 1])) for row in rows):
+            if not is_prose and all(is_audio_name("".join(row[place : place + 1])) for row in rows):
                 table = table_of(["filename" if n == place else f"column_{n + 1}" for n in range(width)], rows)
                 table.attrs["headerless"] = True
                 return table
@@ -65,7 +61,7 @@ def _doubt(marks: list[tuple[str, str, str]]) -> str | None:
     starts, ends, texts = zip(*marks, strict=True)
     if any("\t" in text for text in texts):
         return "it has more than three columns"
-    if 2 * sum(_float(end) < _float(start) for start, end in zip(starts, ends, strict=True)) > len(marks):
+    if 2 * sum(as_float(end) < as_float(start) for start, end in zip(starts, ends, strict=True)) > len(marks):
         return "its second column is mostly less than its first"
     if len(marks) > 2 and len(set(ends)) == 1 < len(set(starts)):
         return "its second column never changes"
@@ -86,7 +82,7 @@ def read_audacity(text: str, path: Path) -> pd.DataFrame:
                 label = quoted[1].replace('""', '"')
             marks.append((match[1], match[2], label))
         elif marks and (match := _AUDACITY_BOUNDS.fullmatch(line)):
-            bounds[len(marks) - 1] = [hz if hz >= 0 else "" for hz in map(_float, match.groups())]  # -1 is no bound
+            bounds[len(marks) - 1] = [hz if hz >= 0 else "" for hz in map(as_float, match.groups())]  # -1 is no bound
         elif line:
             raise CallmapError(
                 f"Line {number} of {path} is not an Audacity label (start, tab, end, tab, text): {line[:80]!r}. "
@@ -97,7 +93,9 @@ def read_audacity(text: str, path: Path) -> pd.DataFrame:
             f"{path} has no header, and is not Audacity's labels (start, end, text): {doubt}. "
             "Add a first line that names its columns, such as start, end or duration, and label."
         )
-    rows = [(_float(start), _float(end), label, *bounds.get(row, ())) for row, (start, end, label) in enumerate(marks)]
+    rows = [
+        (as_float(start), as_float(end), label, *bounds.get(row, ())) for row, (start, end, label) in enumerate(marks)
+    ]
     return table_of(["onset_s", "offset_s", "label", "low_hz", "high_hz"], rows)
 
 

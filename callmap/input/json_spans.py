@@ -11,12 +11,15 @@ import pandas as pd
 
 from callmap.input.cells import table_of
 from callmap.input.headers import role_of
+from callmap.input.layouts import NUMBER
 from callmap.input.recordings import is_audio_name
 from helpers.errors import CallmapError
 
 _NO_PERSONS = ("prediction", "predictions", "drafts")  # Label Studio keeps these beside what was submitted
 # Label Studio writes channel 0 whichever was meant, and BatDetect2 numbers individuals afresh in each recording.
 _RENAMED = {"channel": "channel_index", "individual": "number_in_recording"}
+
+_TIME = rf"{NUMBER}|[\d:.]+"
 
 Row = dict[str, Any]
 
@@ -41,7 +44,7 @@ def _spans(node: Any, above: Row, *, listed: bool = False) -> Iterator[Row]:
         if isinstance(onset, list):
             lists = {key: value for key, value in node.items() if isinstance(value, list) and len(value) == len(onset)}
             yield from (above | dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True))
-        elif listed and isinstance(onset, int | float):
+        elif listed and re.fullmatch(_TIME, str(onset)):
             cells = {
                 key: " ".join(map(str, value)) if isinstance(value, list) else value for key, value in node.items()
             }

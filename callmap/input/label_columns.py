@@ -15,16 +15,18 @@ _DESCRIBING = (
     ".*(note|comment|remark|quality|valid|accept|status|date|time|format|site|locat|context|treatment|condition|group"
     "|bout|trial|session|phase|observ|annotator|reviewer|harmonic|noisy|overlap|confiden|split|url|by$).*|sex|age|day"
 )
-_NO_NAMES = "|cue|subclip|marker|region|state|point"
+_NO_NAMES = ("", "cue", "subclip", "marker", "region", "state", "point")
 _FLAGS = {"", "y", "n", "yes", "no", "true", "false", "na", "x", "ok"}
 _FEW = 5  # too few rows to expect two names, or one twice
 
 
 def _counts_up(column: pd.Series, recordings: np.ndarray) -> bool:
     """Tell a running number, such as `7` or `Marker 07`, which may start afresh in each recording."""
+    if len(column) < _FEW or pd.MultiIndex.from_arrays([column, recordings]).has_duplicates:
+        return False
     numbers = column.str.extract(r"(\d+)\D*$")[0].astype(float)
     steps = numbers.groupby(recordings).diff().dropna()
-    return len(column) >= _FEW and bool(numbers.notna().all() and (steps > 0).all())
+    return bool(numbers.notna().all() and (steps > 0).all())
 
 
 def ranked(table: pd.DataFrame, by_header: list[list[str]], roles: Roles, recordings: np.ndarray) -> list[list[str]]:
@@ -37,13 +39,13 @@ def ranked(table: pd.DataFrame, by_header: list[list[str]], roles: Roles, record
     recordings : (rows,) a number for each row's recording.
     """
     first = next((rank for rank in by_header if rank), [])
-    if "label" in layout_of(table).roles or matching(table, "labelledby.*|sampleshash"):  # the writer's word holds
+    if "label" in layout_of(table).roles or matching(table, "sampleshash"):  # the program's word holds
         return by_header
     clips = 2 * len(set(recordings)) > len(table)
     recordings = recordings * (not clips)
 
     def names(name: str) -> pd.Series:
-        return table[name][~table[name].str.fullmatch(_NO_NAMES, case=False)]
+        return table[name][~table[name].str.lower().isin(_NO_NAMES)]
 
     def counts_up(name: str) -> bool:
         return _counts_up(table[name], recordings)
@@ -51,7 +53,8 @@ def ranked(table: pd.DataFrame, by_header: list[list[str]], roles: Roles, record
     def varies(name: str) -> bool:
         """Tell whether names recur and differ within a recording, as a site's or a season's do not."""
         values = names(name)
-        return values.duplicated().any() and values.groupby(recordings[values.index]).nunique().max() > 1
+        differ = values.groupby(recordings[values.index]).nunique().max() > 1
+        return differ and values.duplicated().any() and not counts_up(name)
 
     if sound := [name for name in first if names(name).nunique() > (len(table) >= _FEW) and not counts_up(name)]:
         return [sound, *by_header]
@@ -66,10 +69,8 @@ def ranked(table: pd.DataFrame, by_header: list[list[str]], roles: Roles, record
     words = [name for name in words if not set(table[name].str.casefold()) <= _FLAGS]
     pools = [*by_header, loose, unnamed, [] if own or (clips and not first) else words]
     describing = set(matching(table, _DESCRIBING)) - set(loose)
-    telling = [
-        [name for name in pool if name not in describing and not counts_up(name) and varies(name)] for pool in pools
-    ]
+    telling = [[name for name in pool if name not in describing and varies(name)] for pool in pools]
     # Failing those, a study may well have a single type, or too few rows to repeat one.
     plain = [name for name in loose + unnamed if len(table) < _FEW or table[name].duplicated().any()]
     rest = [[name for name in pool if len(names(name)) and not counts_up(name)] for pool in (*by_header, plain)]
-    return [*telling, *rest, matching(first, "label|annotation")]
+    return [*telling, *rest, matching(first, "labels?|annotation|.+(type|label)")]

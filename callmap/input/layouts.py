@@ -38,7 +38,7 @@ SYNONYMS = {
 CUT_FROM = "(recording|tape|(source|orig|original|parent)(file|recording|wav|audio))(id|name|file|filename)?"
 # By column, the cells with which a row only holds a place, and those with which a person rejected it.
 PLACEHOLDERS = {"speciescode|commonname": "nocall"}
-REJECTIONS = {"accepted": "0|false|no|falsch|faux|falso", "validated": "not[ _]present"}
+REJECTIONS = {"validated": "not[ _]present"}
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,9 @@ class Layout:
     built_in: str | None = None
     # The columns that lead to the file's name, outermost first.
     folders: tuple[str, ...] = ()
-    # Its own `PLACEHOLDERS`.
+    # Its own `PLACEHOLDERS` and `REJECTIONS`.
     placeholders: dict[str, str] = field(default_factory=dict)
+    rejections: dict[str, str] = field(default_factory=dict)
     # What it calls the left channel.
     first_channel: int = 1
     # Whether it gives the animal's time and pitch, though the recording was slowed.
@@ -79,7 +80,7 @@ PLAIN = Layout("a table", ())
 
 # The first that fits is used.
 LAYOUTS = (
-    Layout("DeepSqueak", ("accepted", "begintimes", "calllengths")),
+    Layout("DeepSqueak", ("accepted", "calllengths"), rejections={"accepted": "0|false|no|falsch|faux|falso"}),
     Layout(
         "Raven",
         ("begintimes",),

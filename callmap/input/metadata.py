@@ -1,7 +1,6 @@
 """Labels, callers and other columns that come from a recording's name or folder, or from a table of recordings."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,7 +11,7 @@ import pandas as pd
 from callmap.input import annotations, headers
 from callmap.input.recordings import AudioFolder, locate
 from callmap.settings import Settings
-from callmap.text import counted, quote_list
+from callmap.text import counted, nfc, quote_list
 from helpers.errors import CallmapError
 
 ROLES = ("label", "individual")
@@ -141,10 +140,10 @@ def describe(
     `chosen_fields` gives, by role, the fields of `name_pattern` that play one under another name.
     """
     codes, files = (part.tolist() for part in pd.factorize(rows["filename"]))
-    words = [unicodedata.normalize("NFC", file) for file in files]  # macOS stores accents apart from their letters
+    words = [nfc(file) for file in files]  # macOS stores accents apart from their letters
     given = []
     if settings.name_pattern:
-        fields = _from_pattern(words, unicodedata.normalize("NFC", settings.name_pattern), notes)
+        fields = _from_pattern(words, nfc(settings.name_pattern), notes)
         given.append(("name_pattern", fields | {role: fields[name] for role, name in chosen_fields.items()}))
     if per_recording is not None:
         given.append(("recordings_table", _from_table(files, per_recording, root, notes)))

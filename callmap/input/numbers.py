@@ -113,6 +113,11 @@ def seconds(table: pd.DataFrame, *names: str) -> np.ndarray:
     return np.where(np.isinf(values), np.nan, values)
 
 
+def as_float(text: str) -> float:
+    """Read a number that a program wrote, with either decimal mark."""
+    return float(text.replace(",", "."))
+
+
 def as_numbers(cells: Iterable[str]) -> np.ndarray:
     """Read cells with either decimal mark. Anything that is no number gives NaN."""
     numbers = np.array([_number(cell, {".", ","}) for cell in cells], dtype=float)

@@ -3,7 +3,6 @@
 import os
 import posixpath
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -17,7 +16,7 @@ import numpy as np
 from callmap.errors import AudioNotFoundError
 from callmap.input.sound_files import Recording
 from callmap.settings import MAX_CALLS
-from callmap.text import counted, quote_list
+from callmap.text import counted, nfc, quote_list
 from helpers.errors import CallmapError
 
 _AUDIO = re.compile(
@@ -49,13 +48,22 @@ def is_annotation_name(name: str) -> bool:
 
 def _fold(name: str) -> str:
     # macOS stores accents apart from their letters.
-    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
+    return name.lower() if name.isascii() else nfc(name).casefold()
+
+
+def _stem(path: str) -> str:
+    return _AUDIO.sub("", _fold(path).replace("\\", "/").rpartition("/")[2])
+
+
+def _starts(path: str) -> list[str]:
+    """List the ways in which a file's name starts, in whole words, longest first."""
+    name = nfc(path).replace("\\", "/").rpartition("/")[2]
+    return [name[: mark.start()] for mark in _END_OF_WORD.finditer(name) if mark.start()][::-1]
 
 
 def is_named_after(name: str, recording: str) -> bool:
-    """Tell whether a file's name starts with a recording's, in whole words."""
-    name, recording = (_fold(path).replace("\\", "/").rpartition("/")[2] for path in (name, recording))
-    return _AUDIO.sub("", recording) in {name[: mark.start()] for mark in _END_OF_WORD.finditer(name)}
+    """Tell whether a file's name starts with a recording's."""
+    return _stem(recording) in map(_fold, _starts(name))
 
 
 def _is_audio(entry: os.DirEntry | Path) -> bool:
@@ -140,7 +148,7 @@ class AudioFolder:
     def _by_name(self) -> dict[str, list[str]]:
         index = defaultdict(list)
         for file in self.files:
-            index[_AUDIO.sub("", _fold(file.rpartition("/")[2]))].append(file)
+            index[_stem(file)].append(file)
         return index
 
     @cached_property
@@ -201,7 +209,7 @@ class AudioFolder:
 
 
 def _shape(name: str) -> str:
-    return re.sub(r"\d+", "0", _AUDIO.sub("", _fold(name).rpartition("/")[2]))
+    return re.sub(r"\d+", "0", _stem(name))
 
 
 class Recordings:
@@ -221,9 +229,7 @@ class Recordings:
 
         That recording may be missing: among `dawn.wav` and `dawn_1.wav`, `dawn_2.txt` belongs to neither.
         """
-        name = unicodedata.normalize("NFC", annotations).replace("\\", "/").rpartition("/")[2]
-        starts = [name[: mark.start()] for mark in _END_OF_WORD.finditer(name) if mark.start()]
-        return next((start for start in reversed(starts) if _shape(start) in self._shapes), "")
+        return next((start for start in _starts(annotations) if _shape(start) in self._shapes), "")
 
     def keys(self, typed: list[str] | None, owner: str, count: int) -> list[Key]:
         """Name the recording of each of `count` rows in the file `owner`. If it names none, its own name does."""

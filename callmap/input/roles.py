@@ -67,6 +67,8 @@ def find_roles(tables: Tables, path: Path, settings: Settings, notes: list[str],
     lacks_times = not (roles["onset"] and (roles["offset"] or roles["duration"]))
     if lacks_times and settings.offset_column is None and (roles["onset"] or settings.onset_column is None):
         roles |= _times_by_values(unnamed, roles, keys, recordings, path, notes)
+    if matching([roles["onset"] or ""], "x1") and matching(table, "y1") and matching(table, "y2"):  # corners of a box
+        roles["low"], roles["high"] = matching(table, "y1")[0], matching(table, "y2")[0]
     roles["recording_onset"] = times.start_in_recording(table, roles, keys, recordings) if roles["filename"] else None
     if roles["onset"] and roles["onset"] == roles["recording_onset"]:
         notes.append(f"Each file is one call, and {roles['onset']!r} is its place in the recording that it came from.")

@@ -12,7 +12,6 @@ from callmap.input import annotations, filters, headers, metadata, pairing, tabl
 from callmap.input.folders import tables_in
 from callmap.input.headers import COLUMNS, NO_COLUMN, SYNONYMS
 from callmap.input.layouts import PLAIN
-from callmap.input.metadata import case_twins
 from callmap.input.pairing import Listing
 from callmap.input.recordings import AudioFolder, Recordings, is_audio_name, walk
 from callmap.input.roles import Tables, alike, find_roles
@@ -20,8 +19,6 @@ from callmap.input.skipped import read_skipped
 from callmap.settings import MAX_CALLS, Settings
 from callmap.text import counted, quote_list
 from helpers.errors import CallmapError
-
-__all__ = ["Source", "UnusedSettingError", "case_twins", "read_source"]
 
 _NUMERIC = ("onset_s", "offset_s", "low_hz", "high_hz", "recording_onset_s")
 # The settings that only some sources have a use for, and what each needs.
@@ -85,12 +82,9 @@ def read_source(path: Path, settings: Settings, *, audio: Path | None = None, ou
     home = AudioFolder((path if path.is_dir() else path.parent).resolve())
     recordings = Recordings(_audio_folders(home, audio))
     per_recording, reading = metadata.read_recordings_table(settings, [home.root, audio or home.root], notes)
-    if path.is_dir():
-        home.files, others = walk(home.root)
+    if path.is_dir() or is_audio_name(path.name):
+        home.files, others = walk(home.root) if path.is_dir() else ([path.name], [])
         found = tables_in(home, others, recordings, reading, notes, ours_too=ours_too)
-    elif is_audio_name(path.name):
-        home.files = [path.name]
-        found = tables_in(home, [], recordings, reading, notes)
     else:
         found = {path.name: annotations.read_table(path, reading)}
     chosen_fields = _chosen_fields(found, reading)
@@ -196,9 +190,7 @@ def _read_listings(
     for group in alike({name: table for name, table in found.items() if len(table)}):
         roles = find_roles(group, root / next(iter(group)), settings, notes, recordings)
         for name, table in group.items():
-            rows = tables.calls_of_table(
-                table, root / name, settings, notes, recordings=recordings, name=name, roles=roles
-            )
+            rows = tables.calls_of_table(table, Path(name), settings, notes, recordings=recordings, roles=roles)
             listings.append(Listing(name, table, rows, roles))
     listings.sort(key=lambda listing: listing.name)
     if not listings:
@@ -243,11 +235,9 @@ def _filter(rows: pd.DataFrame, listings: list[Listing], settings: Settings, not
         filters.keep_rows(rows, as_typed, settings.keep_rows, notes)
     if not settings.min_confidence:
         return False
-    cells: list[str] = []
-    names: set[str] = set()
-    for listing in listings:
-        name = headers.find_column(listing.table, "confidence", Path(listing.name), settings, notes)
-        cells += listing.table[name].tolist() if name else [""] * len(listing.table)
-        names |= {name} if name else set()
-    confidences = pd.Series(cells, name=" or ".join(sorted(names)), dtype=object)
+    columns = [
+        (one.table, headers.find_column(one.table, "confidence", Path(one.name), settings, notes)) for one in listings
+    ]
+    cells = [cell for table, name in columns for cell in (table[name] if name else [""] * len(table))]
+    confidences = pd.Series(cells, name=" or ".join(sorted({name for _, name in columns if name})), dtype=object)
     return filters.keep_confident(rows, confidences, settings.min_confidence, notes)

@@ -67,10 +67,12 @@ def _time_problems(
     problem = np.full(len(table), "", dtype=object)
     ends = [role for role in TIMES[:3] if roles[role]]
     half = np.isnan([values[role] for role in ends]).sum(axis=0) == 1 if len(ends) == 2 else False
-    by_program = layout_of(table) is not PLAIN
-    for role in (role for role in TIMES if roles[role]):
+    # Among one recording's spans, a row with no time at all is a row of units or a note.
+    untimed = np.isnan(values["onset"]) & ~np.asarray(half) & (not roles["filename"])
+    is_needed = untimed | (layout_of(table) is not PLAIN)
+    for role in filter(roles.get, TIMES):
         # NA beside a real time, or a gap in a program's table, is a lost value, not a wish for the whole recording.
-        lost = np.isnan(values[role]) & (by_program | half & (table[roles[role]] != "").to_numpy())
+        lost = np.isnan(values[role]) & (is_needed | half & (table[roles[role]] != "").to_numpy())
         for row in np.flatnonzero(np.isinf(values[role]) | lost):
             problem[row] = (
                 f"unreadable time: {table[roles[role]].iat[row]!r} in row {table.index[row]} of {path.name}; "
@@ -117,14 +119,13 @@ def calls_of_table(
     notes: list[str],
     *,
     recordings: Recordings | None = None,
-    name: str = "",
     roles: Roles | None = None,
 ) -> pd.DataFrame:
     """Turn a table of text into rows with `COLUMNS` and the user's columns, indexed by their rows in the table.
 
-    `filename` is as typed, and left out if the table names no files. `name` is its path within the source.
+    `filename` is as typed, and left out if the table names no files. `path` starts from the source's folder.
     """
-    layout, recordings, name = layout_of(table), recordings or Recordings([]), name or path.name
+    layout, recordings, name = layout_of(table), recordings or Recordings([]), path.as_posix()
     table = one_row_per_call(table, notes)
     roles = roles or find_roles({name: table}, path, settings, notes, recordings)
 
@@ -155,7 +156,7 @@ def calls_of_table(
         problem[row] = f"unreadable channel: {cell!r} is not a whole number from {layout.first_channel}"
     if _ends_in_total(onset, offset):
         problem[-1] = f"a total, not a call: the last row of {path.name} sums the others"
-    problem[_says(table, REJECTIONS)] = f"rejected in {layout.program}"
+    problem[_says(table, REJECTIONS | layout.rejections)] = f"rejected in {layout.program}"
     for row in np.flatnonzero(table[""] != ""):
         problem[row] = f"more cells than the header: row {table.index[row]} of {path.name}; is a separator unquoted?"
 
@@ -164,9 +165,8 @@ def calls_of_table(
     if layout.selections and (values["low"] == 0).all() and len(set(values["high"])) == 1:
         values["low"][:] = values["high"][:] = np.nan  # full-height selections say nothing about the band
     ours = (filenames, onset, offset, channel.clip(0), text("label"), text("individual"), values["low"], values["high"])
-    columns = dict(zip(COLUMNS, (*ours, problem), strict=True)) | {
-        name: cells.tolist() for name, cells in carried.items()
-    }
+    columns = dict(zip(COLUMNS, (*ours, problem), strict=True))
+    columns |= {name: cells.tolist() for name, cells in carried.items()}
     if not roles["filename"]:
         del columns["filename"]
     of_clips = {"recording": text("recording")} if roles["recording"] else {}

@@ -12,7 +12,7 @@ import pandas as pd
 from callmap.input.cells import table_of
 from callmap.input.headers import added_columns, candidates, layout_of, matching, normalise
 from callmap.input.layouts import NUMBER
-from callmap.input.numbers import as_numbers
+from callmap.input.numbers import as_float, as_numbers
 from callmap.settings import Settings
 from callmap.text import quote_list
 from helpers.errors import CallmapError
@@ -76,10 +76,6 @@ def one_tier(table: pd.DataFrame, path: Path, settings: Settings) -> pd.DataFram
     return table
 
 
-def _float(text: str) -> float:
-    return float(text.replace(",", "."))
-
-
 def _praat_tiers(text: str) -> Iterator[Tier]:
     """Yield each tier's name and labelled intervals. Point tiers have none."""
     # Not crowsetta's parser, which reads 5e-05 as 5 and fails on a label with a line break.
@@ -92,7 +88,7 @@ def _praat_tiers(text: str) -> Iterator[Tier]:
     for _ in range(int(take(5)[-1])):
         kind, name, _, _, size = take(5)
         items = [take(3 if kind == "IntervalTier" else 2) for _ in range(int(size))]
-        yield name, [(_float(i[0]), _float(i[1]), i[2]) for i in items if kind == "IntervalTier" and i[2].strip()]
+        yield name, [(as_float(i[0]), as_float(i[1]), i[2]) for i in items if kind == "IntervalTier" and i[2].strip()]
 
 
 def read_textgrid(text: str, path: Path) -> list[Tier]:

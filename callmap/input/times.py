@@ -13,7 +13,7 @@ from callmap.text import quote_list
 from helpers.errors import CallmapError
 
 SLACK_S = 0.01  # rounded times may overshoot the end of a file
-SAMPLE_ROWS = 200
+SAMPLE_ROWS, SAMPLE_FILES = 200, 20
 MOST = 0.9  # a few bad rows do not spoil a reading
 
 _UNIT = "(s|secs?|ms)?"
@@ -23,21 +23,24 @@ _DURATIONS = ".*(dur|len).*"
 _NO_BOUND = ".*(freq|hz|db|peak|cent(er|re)|mid|date|total|interval|recording|source|orig).*"
 
 
-def _readings(table: pd.DataFrame, roles: Roles) -> Iterator[tuple[float, Roles, np.ndarray, np.ndarray]]:
-    """Yield each way to read two columns as spans: how far the headers speak for it (0 to 2), its roles and times."""
+def _readings(table: pd.DataFrame, roles: Roles) -> Iterator[tuple[float, Roles]]:
+    """Yield each way to read two columns as spans, after how far their headers speak for it, from 0 to 2."""
     known = [roles.get(role) for role in ("onset", "offset")]
     names = [name for name in table if name and (name in known or name not in roles.values())]
     names = [name for name in names if time_unit(name) != "samples" and not matching([name], _NO_BOUND)]
     starts, ends, durations = (matching(names, words) for words in (_STARTS, _ENDS, _DURATIONS))
     # With no word to go by, the two lie side by side, or as in x1, y1, x2, y2.
-    near = [(first, second) for place, first in enumerate(names) for second in names[place + 1 : place + 3]]
+    near = [pair for place in range(len(names)) for pair in permutations(names[place : place + 3], 2)]
     for first, second in dict.fromkeys([*permutations(dict.fromkeys(starts + ends + durations), 2), *near]):
         is_duration = second in durations
         if roles.get("onset") in (None, first) and (first in starts or not (is_duration or first in ends + durations)):
-            onset, other = seconds(table, first, second)
             reading: Roles = {"onset": first, "offset": None, "duration" if is_duration else "offset": second}
-            score = (first in starts) + (0.9 if is_duration else second in ends)
-            yield score, reading, onset, onset + other if is_duration else other
+            yield (first in starts) + (0.9 if is_duration else second in ends), reading
+
+
+def _spans(table: pd.DataFrame, roles: Roles) -> tuple[np.ndarray, np.ndarray]:
+    onset, other = seconds(table, str(roles["onset"]), str(roles["offset"] or roles["duration"]))
+    return onset, other if roles["offset"] else onset + other
 
 
 def by_values(table: pd.DataFrame, roles: Roles, keys: list[Key], recordings: Recordings) -> list[Roles]:
@@ -46,9 +49,9 @@ def by_values(table: pd.DataFrame, roles: Roles, keys: list[Key], recordings: Re
     files = pd.factorize(pd.Series(keys))[0]
     several = 2 * len(set(keys)) <= len(keys)
     fitting = []
-    for score, reading, onset, offset in _readings(table, roles):
-        named = score > 1
-        if not (named or several) or np.mean((onset >= 0) & (offset >= onset) & (offset > 0)) < MOST:
+    for score, reading in (pair for pair in _readings(table, roles) if several or pair[0] > 1):
+        named, (onset, offset) = score > 1, _spans(table, reading)
+        if np.mean((onset >= 0) & (offset >= onset) & (offset > 0)) < MOST:
             continue
         # Calls mostly follow one another, where bounds in kHz or scores would lie on top of each other.
         order = np.lexsort([onset, files])
@@ -64,18 +67,16 @@ def by_values(table: pd.DataFrame, roles: Roles, keys: list[Key], recordings: Re
 
 def start_in_recording(table: pd.DataFrame, roles: Roles, keys: list[Key], recordings: Recordings) -> str | None:
     """In a table of clips, name the column that says where each began in the recording that it was cut from."""
-    if len(set(keys)) < MOST * len(keys):
+    if len(set(keys)) <= MOST * len(keys):
         return None
-    table, keys = table[:SAMPLE_ROWS], keys[:SAMPLE_ROWS]
+    step = -(-len(keys) // SAMPLE_FILES)
     start, end, cut_from = roles["onset"], roles["offset"] or roles["duration"], roles["recording"]
     if start and not end:
         return start if cut_from else None
     if start and end and "samples" not in map(time_unit, (start, end)):
-        onset, other = seconds(table, start, end)
-        durations, lengths = other - onset if roles["offset"] else other, recordings.lengths_s(keys)
-        whole = (onset > SLACK_S) & np.isclose(durations, lengths, atol=SLACK_S)
-        outside = onset + durations > lengths + SLACK_S
-        if whole.mean() > 0.5 or (cut_from and outside.mean() > 0.25):
+        (onset, offset), lengths = _spans(table[::step], roles), recordings.lengths_s(keys[::step])
+        whole = (onset > SLACK_S) & np.isclose(offset - onset, lengths, atol=SLACK_S)
+        if whole.mean() > 0.5 or (cut_from and np.mean(offset > lengths + SLACK_S) > 0.25):
             return start
     if not cut_from:
         return None
