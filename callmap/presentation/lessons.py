@@ -78,14 +78,15 @@ def study_of(sounds: Sequence[Sound]) -> Study:
 
 
 def units_of(sounds: Sequence[Sound], callers: np.ndarray) -> dict[str, np.ndarray]:
-    """Give what makes calls alike, as `Study.units` does, with these `callers`.
+    """Give what makes calls alike, as `Study.units` does, with these `callers` and without copies.
 
     Parameters
     ----------
     sounds : list of (samples, rate)
     callers : (calls,) array of str
     """
-    known = study_of(sounds).units if isinstance(sounds, Sounds) else {}
+    units = study_of(sounds).units if isinstance(sounds, Sounds) else {}
+    known = {noun: values for noun, values in units.items() if noun != "copies"}
     if len(set(callers) - {""}) < 2:
         return known
     return (known if "callers" in known else {"callers": callers} | known) | {"callers": callers}

@@ -86,8 +86,9 @@ def embedded(wav: bytes) -> str:
     from scipy.signal import resample_poly
 
     (sound, rate), buffer = soundfile.read(io.BytesIO(wav)), io.BytesIO()
+    level = float(np.interp(len(sound) / rate, [5, 15], [0.9, 0.99]))  # from 64 down to 32 kbit/s
     sound = resample_poly(sound, MP3_RATE_HZ, rate)
-    soundfile.write(buffer, sound, MP3_RATE_HZ, format="MP3", bitrate_mode="CONSTANT", compression_level=0.9)
+    soundfile.write(buffer, sound, MP3_RATE_HZ, format="MP3", bitrate_mode="CONSTANT", compression_level=level)
     return data_uri(buffer.getvalue(), "audio/mpeg")
 
 
@@ -150,10 +151,8 @@ def listen(
     if titles is not None and len(titles) != len(calls):
         raise CallmapError(f"There are {len(calls)} calls but {len(titles)} titles. Give one for each call.")
     if hasattr(study, "calls"):
-        marks = np.where(palette.given_by_model(study), " (model)", "")
-        labels = [
-            palette.display_name(study, one) + mark for one, mark in zip(study.calls["label"], marks, strict=True)
-        ]
+        named = np.array([palette.display_name(study, label) for label in study.calls["label"]], dtype=object)
+        labels = np.where(palette.given_by_model(study), named + " (model)", named)
     names = np.full(len(study), "") if labels is None else np.asarray(labels)
     players = []
     for place, call in enumerate(calls):
@@ -161,11 +160,10 @@ def listen(
             raise CallmapError(f"There is no call #{call}. They are numbered from 0 to {len(names) - 1:,}.")
         sound, note = call_sound(study, call, speed=speed)
         caption = f"#{call} {names[call]}" if titles is None else str(list(titles)[place])
-        source = embedded(sound)
         caption += f" ({note})" if note else ""
         players.append(
             f'<figure style="margin:0;width:170px;font-size:12px"><figcaption>{html.escape(caption)}</figcaption>'
-            f'<audio controls style="width:170px;height:32px" src="{source}"></audio></figure>'
+            f'<audio controls style="width:170px;height:32px" src="{embedded(sound)}"></audio></figure>'
         )
     # The classes keep Jupyter from typesetting a label such as $x$ as mathematics.
     box = '<div class="tex2jax_ignore mathjax_ignore" style="display:flex;flex-wrap:wrap;gap:8px">'

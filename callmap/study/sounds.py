@@ -83,7 +83,8 @@ def read_calls(
     labels = np.where(reviews.labelled_by == "model", "", reviews.labels)
     sounds = Sounds(found.clips(found.calls))
     sounds.table, sounds.settings = found.calls.drop(columns="other_hashes").assign(label=labels), chosen
-    sounds.origin = {"source": source, "audio": audio, "out": out, "settings_file": file, **settings}
+    kept = {name: plan.given[name] for name in plan.kept}  # given again, so that they are announced only once
+    sounds.origin = {"source": source, "audio": audio, "out": out, "settings_file": file, **kept, **settings}
     credit = examples.credit(plan.source) if isinstance(plan.source, str) else ""
     print(*what_was_read(sounds.table, found.rows, found.skipped, [credit, *found.notes]), sep="\n")
     if changed := (labels != found.calls["label"]).sum():
