@@ -6,7 +6,7 @@ REPOSITORY = "OWNER/callmap"  # the one place for the repository's address on Gi
 BRANCH = "main"
 
 PAGES = {
-    "Course": "lab/tree/notebooks/01_spectrograms.ipynb",
+    "Course": "lab/tree/notebooks/README.md",
     "Explorer": "voila/render/notebooks/dashboards/explorer.ipynb",
     "Review": "voila/render/notebooks/dashboards/review.ipynb",
     "New species": "voila/render/notebooks/dashboards/new_species.ipynb",

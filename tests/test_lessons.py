@@ -199,6 +199,7 @@ class TestALearnersWork:
         assert [folder.name for folder in study.folder.parent.iterdir() if folder.is_dir()] == [study.name]
         assert pd.read_csv(study.folder / "calls.csv")["label"][:3].tolist() == ["mine"] * 3
         assert "mine" in (study.folder / "report.html").read_text(encoding="utf-8")
+        assert (course / f"{study.name}-report.html").is_file()  # where JupyterLab can open it
         assert sum("\tmine\t" in path.read_text() for path in (study.folder / "raven").glob("*.txt")) == 3
         assert Study.open(study.folder).settings.n_bands == 40  # the changes were only a preview
 

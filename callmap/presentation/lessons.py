@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from itertools import combinations, islice
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -225,6 +226,22 @@ def headline_scores(study: Study) -> pd.DataFrame:
     columns = {"S_across": f"S across {across(study.units, study.source_labels)[0]}", "S": "S among all calls"}
     table = pd.DataFrame(rows.values(), index=list(rows), columns=list(columns), dtype=float)
     return table.dropna(axis="columns").rename(columns=columns).round(1)
+
+
+def link_to(report: Path) -> Any:
+    """Link to a study's report. JupyterLab opens nothing outside its own folder, so that may be to a copy.
+
+    Parameters
+    ----------
+    report : Path
+        From `write_results`.
+    """
+    from IPython.display import Markdown
+
+    here, opened = Path.cwd().resolve(), report
+    if not report.is_relative_to(here):
+        files.write_ours(opened := here / f"{report.parent.name}-{report.name}", report.read_bytes())
+    return Markdown(f"**[Open the report]({quote(opened.relative_to(here).as_posix())})**. Its file is `{report}`")
 
 
 def agree(by_hand: Any, by_helper: Any, *, within: float = 0.001) -> None:

@@ -24,6 +24,9 @@ from helpers.errors import CallmapError
 from helpers.log import log
 
 HOST = "127.0.0.1"
+COURSE_FILES = ("*.ipynb", "dashboards/*.ipynb", "study.toml", "README.md")
+# So that the course's contents page opens as a page, and not as its source.
+LAB_SETTINGS = '{"@jupyterlab/docmanager-extension:plugin": {"defaultViewers": {"markdown": "Markdown Preview"}}}'
 COURSE_COPY = "callmap-course"
 # Voila's own page fetches an icon font from a CDN. The dashboards use no icons, and must work offline.
 # Its spinner is drawn less often, which counts without a graphics card.
@@ -175,7 +178,7 @@ def serve(
 def copy_course(directory: Path) -> list[Path]:
     """Copy the course into a folder without replacing anything. Returns the files there that differ from ours."""
     course, kept = files.bundled("notebooks"), []
-    for source in sorted([*course.glob("*.ipynb"), *course.glob("dashboards/*.ipynb"), course / "study.toml"]):
+    for source in sorted(path for kind in COURSE_FILES for path in course.glob(kind)):
         target = directory / source.relative_to(course)
         if not target.exists():
             with files.atomic(target) as scratch:
@@ -203,7 +206,7 @@ def open_lessons(directory: Path | None, *, port: int | None, browser: bool) -> 
     from jupyterlab.labapp import LabApp
 
     port, token, course = _free_port(port), secrets.token_hex(24), _course(directory)
-    log.info("The course is in %s", course)
+    log.info("The course is in %s. Its contents page is README.md.", course)
     options = {
         "ServerApp.ip": HOST,
         "ServerApp.port": port,
@@ -224,6 +227,8 @@ def open_lessons(directory: Path | None, *, port: int | None, browser: bool) -> 
         "LabApp.extension_manager": "readonly",
     }
     with _private_folder() as scratch:
+        (scratch / "labconfig").mkdir()
+        (scratch / "labconfig" / "default_setting_overrides.json").write_text(LAB_SETTINGS, encoding="utf-8")
         with warnings.catch_warnings(record=True):  # Jupyter turns on warnings about its own deprecated options
             server = LabApp.initialize_server([f"--{name}={value}" for name, value in options.items()])
         log.info("Compiling UMAP in the background. On a new computer that takes a minute or two, once.")
