@@ -159,10 +159,7 @@ def drag_around(page, left, top, right, bottom):
         page.mouse.move(*corner, steps=2)
 
 
-def lasso(page, left, top, right, bottom, *, typing=""):
-    """Drag around a rectangle, let go, and type without waiting for the page."""
+def lasso(page, left, top, right, bottom):
+    """Drag around a rectangle and let go, without waiting for the page."""
     drag_around(page, left, top, right, bottom)
     page.mouse.up()
-    page.keyboard.type(typing)
-    expect(page.locator("[data-slot=group] h3")).to_contain_text("selected")
-    settle(page)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+from bs4 import BeautifulSoup
 
 from callmap import files
 from callmap.input.examples import example_table
@@ -67,8 +68,26 @@ class Screen:
         shown = re.findall(r'data-seen="([^"]+)"', "".join(message.get("slots", {}).values()))
         self.memory |= message.get("remember", {}) | {"seen": self.memory["seen"] + shown}
 
-    def do(self, action, **request):
+    def do(self, action, /, **request):
         self.board.answer(self.fields | request | {"do": action, "memory": dict(self.memory)})
+
+    def buttons(self, slot, action):
+        """Give what each button or form for an action would send."""
+        elements = BeautifulSoup(self.slots[slot], "html.parser").select(f"[data-do={action}]")
+        return [{name[5:]: value for name, value in one.attrs.items() if name.startswith("data-")} for one in elements]
+
+    def press(self, slot, action, **which):
+        (button,) = (one for one in self.buttons(slot, action) if which.items() <= one.items())
+        self.do(action, **button)
+
+    def label(self, calls, label):
+        """Label some calls in the explorer, and agree to replace what they had."""
+        self.do("label", calls=",".join(map(str, calls)), new_label=label)
+        if self.buttons("questions", "answer"):
+            self.press("questions", "answer", replace="")
+
+    def decide(self, call, choice, **request):
+        self.do("decide", call=call, choice=choice, stamp=self.board.page.study.reviews.stamps[call], **request)
 
     @property
     def drawn(self):

@@ -2,25 +2,31 @@
 
 import io
 import os
+import random
+import re
 import shutil
 import zipfile
-from contextlib import closing
+from contextlib import closing, nullcontext
 
-import nbformat
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
 from browsing import Cable, expect, lasso, launched, places, running, settle, until, visit
 from dashboard_data import AWKWARD, folder, made_study, write_recording  # noqa: F401
+from hosts import LABELLED, Host, lasso_one_side, lone_calls, one_side, press, reload, type_in
 
 from callmap.presentation.dashboards.labelling import CLOSE_SHAPE
 from helpers import Study
 
 # ruff: noqa: F811
 
+BROWSERS = os.environ.get("CALLMAP_TEST_BROWSERS", "chromium").split()
+HOSTS = ["voila", "jupyterlab"] if "chromium" in BROWSERS else ["voila"]
+LABELS = ["buzz", "yap", "lux"]  # Z, Y, P, L, U and X are keys in the review
 
-@pytest.fixture(scope="module", params=os.environ.get("CALLMAP_TEST_BROWSERS", "chromium").split())
+
+@pytest.fixture(scope="module", params=BROWSERS)
 def browser(request):
     if not shutil.which(request.param):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the browser tests need `{request.param}` on the PATH")
@@ -32,9 +38,17 @@ def browser(request):
 in_chromium = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 
 
-def press(page, name):
-    page.locator(".callmap").get_by_role("button", name=name).first.click()
-    settle(page)
+@pytest.fixture(scope="module", params=HOSTS)
+def host(request, browser, made_study, tmp_path_factory):
+    with Host(request.param, browser, made_study / "data" / "calls.csv", tmp_path_factory.mktemp("host")) as host:
+        host.page = host.enter_context(host.tab())
+        yield host
+
+
+@pytest.fixture
+def page(host):
+    host.start_again(host.page)
+    return host.page
 
 
 def download(page, name):
@@ -59,110 +73,339 @@ def decisions(folder):
     return Study.open(folder).reviews.applied
 
 
-def hover_and_click_twice(page, study):
-    """Do so on the call that is furthest from any other, and return its row."""
-    at = places(page)
-    call = max(at, key=lambda one: min(np.hypot(*np.subtract(at[one], at[other])) for other in at if other != one))
-    page.mouse.move(*at[call])
+def given(calls, label):
+    """Give what a label does to some calls, if nobody agrees to replace the source's."""
+    return {call: label for call in calls if call >= LABELLED}
+
+
+def test_exploring(host, page):
+    study, plays = host.study, page.evaluate("plays")
+    for label in AWKWARD.values():
+        expect(page.locator(".legend")).to_contain_text(label)
+    for part in (".map", ".spectrogram", ".record"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+
+    call = lone_calls(page)[0]
+    page.mouse.move(*places(page)[call])
     expect(page.locator("[data-slot=current]")).to_contain_text(study.calls["filename"][call])
     expect(page.locator("[data-slot=current] img")).to_have_js_property("naturalHeight", CLOSE_SHAPE[1])
-    for plays in (1, 2):
-        page.wait_for_timeout(500)  # to plotly, two clicks within 300 ms are one double click
-        page.mouse.click(*at[call])
-        page.wait_for_function(f"plays === {plays} && document.querySelector('.callmap audio').currentTime > 0")
-    return call
+    for again in (1, 2):
+        page.mouse.click(*places(page)[call])
+        page.wait_for_function(f"plays === {plays + again} && document.querySelector('.callmap audio').currentTime > 0")
+    page.select_option("[name=speed]", label="10× slower")
+    page.locator(".nearest .tile").nth(1).click()
+    expect(page.locator(".callmap footer")).to_contain_text("10× slower")
+    settle(page)
+
+    ticks, frame = page.locator(".close-up u"), page.locator("[data-box]").bounding_box()
+    whole = ticks.all_inner_texts()
+    page.mouse.move(frame["x"] + 10, frame["y"] + 0.7 * frame["height"])
+    page.mouse.down()
+    page.mouse.move(frame["x"] + 200, frame["y"] + frame["height"] + 20)
+    page.mouse.up()
+    expect(ticks).not_to_have_text(whole)
+    press(page, "Fit the call")
+    expect(ticks).to_have_text(whole)
+
+    page.select_option("[name=colour]", "weight")  # which has no legend, so the map grows
+    settle(page)
+    assert traces(page, "trace.marker.color") == [study.calls["weight"].astype(float).tolist()]
+    chosen = lasso_one_side(page)
+    assert downloaded_table(page, "Download selection")["id"].tolist() == study.calls["id"][chosen].tolist()
+    page.keyboard.down("Shift")
+    lasso_one_side(page, right=True)
+    page.keyboard.up("Shift")
+    expect(page.locator(".selection h3")).to_have_text(f"{len(study.calls)} selected")
+    page.select_option("[name=colour]", "label")
+    settle(page)
+
+    extent = "map => map.layout.yaxis.range"
+    whole = page.locator(".map").evaluate(extent)
+    press(page, "(no label)")
+    assert page.locator(".map").evaluate(extent) == whole
+    page.locator(".map").evaluate("map => Plotly.relayout(map, {'xaxis.range': [900, 901]})")
+    page.fill("[name=find]", f"#{call}")
+    press(page, "Find")
+    box = page.locator(".map").bounding_box()
+    assert 0 < places(page)[call][0] - box["x"] < box["width"]
+    page.check("[name=dimensions][value='3']")
+    settle(page)
+    assert traces(page, "[trace.type, trace.z.length]") == [["scatter3d", (study.labels == "").sum()]]
 
 
-def lasso_one_side(page, *, right=False, typing=""):
-    """Lasso the calls left, or `right`, of the widest gap on the map, and return their rows."""
-    at, box = places(page), page.locator(".map").bounding_box()
-    xs = np.sort([x for x, _ in at.values()])
-    edge = (xs[:-1] + xs[1:])[np.diff(xs).argmax()] / 2
-    ys = [y for _, y in at.values()]
-    start, stop = (edge, xs[-1] + 10) if right else (max(xs[0] - 10, box["x"] + 24), edge)
-    lasso(page, start, min(ys) - 10, stop, max(ys) + 10, typing=typing)
-    return sorted(call for call, (x, _) in at.items() if (x > edge) == right)
+def test_enter_and_a_button_work_in_every_box_and_a_reload_keeps_the_work(host, page):
+    page.locator("[name=reviewer]").fill("ann")
+    press(page, "Groups")
+    press(page, "Finer")
+    grain, groups = page.locator("[data-slot=grain] b").inner_text(), page.locator(".group")
+    first, second = (map(int, groups.nth(n).locator("a").get_attribute("data-calls").split(",")) for n in (0, 1))
+    groups.nth(0).locator("input").click()
+    type_in(page, "buzz\n\tyap")
+    groups.nth(1).get_by_role("button", name="Label", exact=True).click()
+    settle(page)
+    expected = given(first, "buzz") | given(second, "yap")
+    assert host.said() == expected and set(host.study.reviews.applied["reviewer"]) == {"ann"}
+    for box in groups.locator("input").all():
+        expect(box).to_have_value("")
 
+    reload(page)
+    expect(page.locator("[name=reviewer]")).to_have_value("ann")
+    table = downloaded_table(page, "Download corrected table")
+    assert table["label"][table["labelled_by"] == "person"].to_dict() == expected
+    press(page, "Groups")
+    expect(page.locator("[data-slot=grain] b")).to_have_text(grain)
+    page.select_option("[name=filter]", "weight")
+    page.locator("[name=most]").click()
+    type_in(page, "2\n")
+    expect(page.locator(".tools")).to_contain_text("5 calls shown")
 
-def test_explorer(browser, folder, tmp_path):
-    study = Study.open(folder)
-    with running("explore", folder, cwd=tmp_path) as server, visit(browser, server.address, (1280, 720)) as page:
+    press(page, "Review")
+    call = shown(page)
+    type_in(page, "lkazu1\n")
+    other = shown(page)
+    page.keyboard.press("u")  # after Enter, the keys are the review's again
+    settle(page)
+    assert host.said() == expected | {call: "kazu1", other: "unsure"}
+    assert np.flatnonzero(downloaded_table(page, "Download corrected table")["unsure"]).tolist() == [other]
+    if host.name == "voila":
+        until(lambda: len(psutil.Process(host.server.pid).children()) == 1)  # the reload left no kernel behind
+    else:
+        expect(page.get_by_text("Jupyter news")).to_have_count(0)
+        expect(page.locator(".callmap-rerun")).to_be_hidden()
+        page.keyboard.press("a")  # to JupyterLab, this would add a cell
         settle(page)
-        for label in AWKWARD.values():
-            expect(page.locator(".legend")).to_contain_text(label)
-        for part in (".map", ".spectrogram", ".record"):
-            expect(page.locator(part)).to_be_in_viewport(ratio=1)
-
-        hover_and_click_twice(page, study)
-        page.select_option("[name=speed]", label="10× slower")
-        page.locator("[data-slot=nearest] .tile").nth(1).click()
-        page.wait_for_function("plays === 3")
-        expect(page.locator("footer")).to_contain_text("10× slower")
-
-        page.select_option("[name=colour]", "weight")
+        before = host.said()
+        page.locator(".jp-Cell .cm-content").click()
+        type_in(page, " # uk")
         settle(page)
-        assert traces(page, "trace.marker.color") == [study.calls["weight"].astype(float).tolist()]
-        page.select_option("[name=colour]", "label")
-        settle(page)
+        assert host.said() == before and page.locator(".jp-Notebook .jp-Cell").count() == 1
 
+
+def test_typing_is_only_ever_typing(host, page):
+    call = lone_calls(page)[0]
+    page.mouse.click(*places(page)[call])
+    type_in(page, "lux\n")
+    settle(page)
+    for place in (".nearest .tile >> nth=1", "[data-slot=current] h3", "[data-do=undo]", "[data-do=redo]"):
+        page.locator(place).click()
+        type_in(page, "buzz ")
+        settle(page)
+        assert host.said() == ({} if "undo" in place else {call: "lux"})
+
+    press(page, "Groups")
+    boxes, links = page.locator(".group input"), page.locator(".group a")
+    calls = [[int(call) for call in link.get_attribute("data-calls").split(",")] for link in links.all()]
+    with host.slow():
+        page.locator(".group .tile").first.click()
+        type_in(page, "buzz\n\tyap\n\tlx")
+        page.keyboard.press("ArrowLeft")
+    settle(page)  # both answers have come in the middle of a word
+    expect(boxes.nth(2)).to_be_focused()
+    with host.slow():
+        page.locator("[data-slot=current] .primary").click()  # its answer would replace the groups with neighbours
+        boxes.nth(2).focus()
+    settle(page)
+    type_in(page, "u\n")
+    settle(page)
+    assert host.said() == given(calls[0], "buzz") | given(calls[1], "yap") | given(calls[2], "lux") | {call: "lux"}
+
+
+def test_an_action_carries_the_calls_that_the_user_saw(host, page):
+    target, at = page.locator(".target"), places(page)
+    call = next(call for call in lone_calls(page) if call in one_side(page, right=True)[0])
+    with host.slow():
         chosen = lasso_one_side(page)
-        assert downloaded_table(page, "Download selection")["id"].tolist() == study.calls["id"][chosen].tolist()
-        page.keyboard.down("Shift")
-        lasso_one_side(page, right=True)
-        page.keyboard.up("Shift")
-        expect(page.locator("[data-slot=group] h3")).to_have_text(f"{len(study.calls)} selected")
+        expect(target).to_have_text(f"{len(chosen)} selected calls")
+        page.mouse.click(*at[call])
+        expect(target).to_have_text(f"Call #{call}")
+        type_in(page, "yap\n")
+        lasso_one_side(page)
+        type_in(page, "buzz\n")
+    settle(page)
+    expected = given(chosen, "buzz") | {call: "yap"}
+    assert host.said() == expected
+    expect(page.locator("[data-do=undo]")).to_contain_text(f"{len(expected) - 1} calls labelled “buzz”")
 
-        page.fill("[name=reviewer]", "ann")
-        for label in ("oops", "buzz", "fizzy"):  # P, Z and Y are keys too, but not straight after a lasso
-            assert lasso_one_side(page, typing=label) == chosen
-            page.keyboard.press("Enter")
-            expect(page.locator(".legend")).to_contain_text(f"{label} ({len(chosen)})")
-            settle(page)
-            assert not any(traces(page, "trace.selectedpoints"))
-        for key, said in (("z", "Undid"), ("y", "Redid"), ("z", "Undid")):
-            page.keyboard.press(key)
-            expect(page.locator("footer")).to_contain_text(f"{said}: {len(chosen)} calls labelled “fizzy”")
-            settle(page)
-        assert page.evaluate("plays") == 3
-
-        page.reload(wait_until="commit")
-        expect(page.locator(".legend")).to_contain_text(f"buzz ({len(chosen)})")
-        expect(page.locator("[name=reviewer]")).to_have_value("ann")
-        table = downloaded_table(page, "Download corrected table")
-        assert table.index[table["label"] == "buzz"].tolist() == chosen
-        assert set(decisions(folder)[["reviewer", "how"]].itertuples(index=False)) == {("ann", "lasso")}
-
-        page.locator(".map").evaluate("map => Plotly.relayout(map, {'xaxis.range': [900, 901]})")
-        page.fill("[name=find]", "nothing like it")
-        page.keyboard.press("Enter")
-        expect(page.locator("footer.problem")).to_be_visible()
-        extent = "map => map.layout.yaxis.range"
-        whole = page.locator(".map").evaluate(extent)
-        press(page, "buzz")
-        assert page.locator(".map").evaluate(extent) == whole
-        expect(page.locator("footer.problem")).to_have_count(0)
-        page.fill("[name=find]", f"#{chosen[0]}")
-        page.keyboard.press("Enter")
+    page.locator("[name=find]").click()
+    for search in ("_0019", "_0018"):
+        type_in(page, f"{search}\n")
+        expect(target).to_have_text("10 selected calls")
         settle(page)
-        box = page.locator(".map").bounding_box()
-        assert 0 < places(page)[chosen[0]][0] - box["x"] < box["width"]
+    with host.slow():  # nobody has seen what this search finds, so the label waits in its box
+        type_in(page, "_0017\n")
+        page.locator(".tools input").click()
+        type_in(page, "lux\n")
+        expect(page.locator("footer.problem")).to_contain_text("not saved")
+    settle(page)
+    expect(page.locator(".tools input")).to_have_value("lux")
 
-        page.check("[name=dimensions][value='3']")
+    press(page, "Review")
+    first = shown(page)
+    with host.slow():
+        type_in(page, "uxz")
+    settle(page)
+    assert host.said() == expected | {first: "unsure"}
+
+
+def test_nothing_that_a_person_said_is_replaced_unless_the_user_agrees(host, page):
+    junk = next(call for call in lone_calls(page) if call in one_side(page)[0])
+    page.mouse.click(*places(page)[junk])
+    press(page, "Not a call")
+    expect(page.locator(".legend")).to_contain_text("not a call (1)")
+    for label, answer in (("buzz", "Leave as is"), ("buzz", "Replace")):
+        with host.slow():
+            chosen = lasso_one_side(page)
+            type_in(page, f"{label}\n\n")
+        held = [junk, *(call for call in chosen if call < LABELLED)]
+        expect(page.locator(".questions")).to_contain_text(f"Give {len(held)} calls “buzz”?")
+        assert host.said() == given(chosen, "buzz") | {junk: "not_a_call"}
+        press(page, answer)
+    assert host.said() == dict.fromkeys(chosen, "buzz")
+
+    press(page, "Review")
+    call = shown(page)
+    with host.slow():
+        page.keyboard.press("x")
+        host.study.review([call], reviewer="bob")  # Keep, in another window
+    expect(page.locator(".questions")).to_contain_text(f"call #{call}")
+    press(page, "Leave as is")
+    assert host.said()[call] == host.study.labels[call] != ""
+
+
+def test_a_busy_browser_cuts_no_corner_off_a_lasso(host, page):
+    chosen, (left, top, right, bottom) = one_side(page)
+    page.mouse.move(left, top)
+    page.mouse.down()
+    page.mouse.move(right, top, steps=2)
+    page.evaluate(  # a browser that falls behind gives several moves as one
+        """corners => {
+            const moves = corners.map(([clientX, clientY]) => ({clientX, clientY, buttons: 1}));
+            const coalescedEvents = moves.map(move => new PointerEvent("pointermove", move));
+            dispatchEvent(new PointerEvent("pointermove", {...moves.at(-1), coalescedEvents}));
+        }""",
+        [(right, bottom), (left, bottom), (left, top + 10)],
+    )
+    page.mouse.up()
+    expect(page.locator(".selection h3")).to_have_text(f"{len(chosen)} selected")
+
+
+class Walk:
+    """A person who acts at random, and writes down the `rows` that reviews.csv should gain."""
+
+    def __init__(self, host, seed):
+        self.host, self.random, self.rows, self.actions = host, random.Random(seed), [], []
+
+    def said(self):
+        said = {call: label for call, label in enumerate(self.host.study.source_labels) if label}
+        return said | {call: label for _, calls, label in self.actions for call in calls}
+
+    def confirm(self, page, calls, label):
+        if calls:
+            self.actions.append((page, calls, label))
+            self.rows += [(call, label) for call in calls]
+
+    def choose(self, page):
+        """Click a call or lasso a rectangle, whose sides are clear of every point."""
+        at, box = places(page), page.locator(".map").bounding_box()
+        call = self.random.choice(lone_calls(page)[:20])
+        if self.random.random() < 0.5:
+            page.mouse.click(*at[call])
+            return [call]
+        points, (x, y) = np.array(list(at.values())), at[call]
+        while True:
+            low = np.maximum(
+                [x - self.random.randint(5, 90), y - self.random.randint(5, 90)], [box["x"] + 25, box["y"] + 26]
+            )
+            high = np.array([x + self.random.randint(8, 90), y + self.random.randint(12, 90)])
+            outer, inner = (((points > low - pad) & (points < high + pad)).all(axis=1) for pad in (1.5, -1.5))
+            if (outer == inner).all():
+                lasso(page, *low, *high)
+                return sorted(np.array(list(at))[inner].tolist())
+
+    def label(self, page):
+        label = self.random.choice([*LABELS, "not_a_call"])
+        with self.host.slow() if self.random.random() < 0.5 else nullcontext():
+            calls = self.choose(page)
+            if label in LABELS:
+                type_in(page, f"{label}\n")
+            else:
+                page.get_by_role("button", name="Not a call", exact=True).click()
+        said = self.said()
+        self.confirm(page, [call for call in calls if call not in said], label)
+        self.answer(page, [call for call in calls if said.get(call, label) != label], label)
+
+    def answer(self, page, held, label):
         settle(page)
-        assert traces(page, "[trace.type, trace.z.length]") == [["scatter3d", len(chosen)]]
+        assert page.locator(".questions > div").count() == bool(held)
+        if held:
+            agrees = self.random.random() < 0.5
+            press(page, f"Replace {len(held)}" if agrees else "Leave as is")
+            self.confirm(page, held * agrees, label)
 
-        press(page, "Show all")
-        page.check("[name=dimensions][value='2']")
-        press(page, "Types")
-        page.locator("[data-type='0'] input").fill("first type")
-        page.keyboard.press("Enter")
-        expect(page.locator(".legend")).to_contain_text("0 = first type")
-        until(lambda: len(psutil.Process(server.pid).children()) == 1)  # the reload left no kernel behind
+    def dither(self, page):
+        self.choose(page)
+        type_in(page, self.random.choice(LABELS))
+
+    def search(self, page):
+        page.locator("[name=find]").fill("")
+        type_in(page, f"_001{self.random.randint(0, 9)}\n#{self.random.randint(0, 99)}\n")
+
+    def undo(self, page):
+        if self.actions and self.actions[-1][0] is page:
+            self.actions.pop()
+            self.rows.append((-1, "undo"))
+            press(page, "Undo")
+
+    def review(self, page):
+        press(page, "Review")
+        call, (key, label) = shown(page), self.random.choice([("u", "unsure"), ("x", "not_a_call")])
+        meddled = self.random.random() < 0.5
+        if meddled:
+            other = next(tab for tab in self.tabs if tab is not page)
+            other.locator("[name=find]").fill(f"#{call}")
+            press(other, "Find")
+            other.locator(".tools input").fill(f"step {len(self.rows)}")
+            other.keyboard.press("Enter")
+            settle(other)
+            press(other, "Replace 1")
+            self.confirm(other, [call], f"step {len(self.rows)}")
+        page.keyboard.press(key)
+        self.confirm(page, [call] * (not meddled), label)
+        self.answer(page, [call] * meddled, label)
+        press(page, "Explore")
+
+    def reload(self, page):
+        reload(page)
+        self.actions = [(None if tab is page else tab, *rest) for tab, *rest in self.actions]
+
+    def go(self, *tabs):
+        self.tabs = tabs
+        steps = [self.label] * 12 + [self.dither, self.search, self.undo, self.review] * 3 + [self.reload] * 2
+        for step in self.random.sample(steps, len(steps)):
+            step(page := self.random.choice(tabs))
+            settle(page)
+
+
+def test_a_random_walk_leaves_exactly_the_decisions_that_were_confirmed(host, page):
+    def rows():
+        path, ids = host.study.reviews.path, pd.Index(host.study.calls["id"])
+        table = (
+            pd.read_csv(path, dtype=str).fillna("")
+            if path.exists()
+            else pd.DataFrame(columns=["id", "decision", "label"])
+        )
+        said = table["label"].where(table["decision"] == "relabel", table["decision"])
+        return list(zip(ids.get_indexer(table["id"]).tolist(), said, strict=True))
+
+    before, walk = rows(), Walk(host, seed=int(os.environ.get("CALLMAP_TEST_SEED", 0)))
+    with host.tab() as second:
+        walk.go(page, second)
+    assert len(walk.rows) > 30 and rows() == before + walk.rows
 
 
 def shown(page):
     settle(page)
-    return int(page.locator("[data-key=p]").get_attribute("data-call"))
+    return int(page.locator("[data-key=p]").first.get_attribute("data-call"))
 
 
 def test_review(browser, folder, tmp_path):
@@ -211,14 +454,16 @@ def test_review(browser, folder, tmp_path):
         settle(page)
         expect(page.locator("[name=blind]")).to_be_checked()
         expect(page.locator("[data-slot=progress]")).to_contain_text("4 reviewed")
-        for hint in ("Keep", "Accept", "own type", ".wav", "suspicion"):
+        for hint in ("Keep", "Accept", "own label", ".wav", "suspicion"):
             expect(page.locator("main")).not_to_contain_text(hint)
         press(page, "grünt")
         assert decisions(folder)["how"].tolist() == ["suggestion", "typed", "typed", "typed", "blind"]
         assert download(page, "reviews.csv") == (folder / "reviews.csv").read_bytes()
         assert downloaded_table(page, "Download corrected table")["label"][calls[3]] == "kazu1"
 
+        page.check("[value=unlabelled]")
         page.fill("[name=min_confidence]", "0.3")
+        settle(page)
         press(page, "Accept predictions")
         expect(page.locator("footer")).to_contain_text("labelled by the model")
 
@@ -226,46 +471,6 @@ def test_review(browser, folder, tmp_path):
         server.wait()
         with running("review", folder, "--port", cable.port, cwd=tmp_path):
             expect(page.get_by_role("alert")).to_contain_text("has been restarted. Open the new address")
-
-
-@in_chromium
-def test_inside_jupyterlab(browser, folder, tmp_path):
-    code = f"from helpers import Study, dashboards\ndashboards.Explorer(Study.open({str(folder)!r}))"
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
-    notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
-    nbformat.write(notebook, tmp_path / "trial.ipynb")
-    with running("lessons", tmp_path, cwd=tmp_path) as server:
-        address = server.address.replace("/lab?", "/lab/tree/trial.ipynb?")
-        with visit(browser, address, (1366, 1000)) as page:
-            expect(page.locator("#jp-main-statusbar")).to_contain_text("| Idle")
-            page.locator(".jp-Cell .cm-content").click()
-            page.keyboard.press("Control+Enter")
-            settle(page)
-            expect(page.get_by_text("Jupyter news")).to_have_count(0)
-            expect(page.locator(".callmap-rerun")).to_have_count(1)
-            expect(page.locator(".callmap-rerun")).to_be_hidden()
-            page.locator(".record").scroll_into_view_if_needed()
-            hover_and_click_twice(page, Study.open(folder))
-            page.select_option("[name=colour]", "weight")
-            settle(page)
-            assert len(traces(page, "trace.type")) == 1
-            chosen = lasso_one_side(page)
-            page.fill("[name=new_label]", "mine")
-            press(page, "Label selection")
-            assert decisions(folder)["call"].tolist() == chosen
-            press(page, "Undo")
-            assert b"mine" not in download(page, "Download corrected table")
-
-            press(page, "Review")
-            for key in "a1":  # to JupyterLab, these would add a cell and make a heading
-                page.keyboard.press(key)
-                settle(page)
-            assert len(decisions(folder)) == 2
-            expect(page.locator(".jp-Notebook .jp-Cell")).to_have_count(1)
-            page.locator(".jp-Cell .cm-content").click()
-            page.keyboard.type("uk")
-            settle(page)
-            assert len(decisions(folder)) == 2
 
 
 @in_chromium
@@ -286,11 +491,14 @@ def test_from_uploaded_recordings_to_a_map(browser, tmp_path):
         expect(page.locator(".new")).to_contain_text("14 calls in 1 file")
         settle(page)
         page.fill("[name=n_bands]", "24")
-        page.keyboard.press("Tab")
+        page.keyboard.press("Enter")
         expect(page.locator(".examples img").first).to_have_js_property("naturalHeight", 24)
         settle(page)
 
-        press(page, "Run")
+        expect(page.locator("[name=fmax_hz]")).to_have_attribute("placeholder", re.compile(r"auto: \d"))
+        page.get_by_role("button", name="Run").dblclick(delay=50)
+        settle(page)
+        assert len(list(tmp_path.glob("studies/.runs/*"))) == 2  # the search, and one run
         page.reload(wait_until="commit")
         with zipfile.ZipFile(io.BytesIO(download(page, "Download results"))) as results:
             assert "n_bands = 24" in results.read("my_calls-calls/settings.toml").decode()

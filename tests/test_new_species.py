@@ -53,18 +53,18 @@ def zipped(members):
 def test_no_search_replaces_a_table_or_a_study(screen, tmp_path):
     for year, pitch in (("2023", 0.6), ("2024", 0.9)):
         write_recording(tmp_path / year / "site1" / "audio" / "dawn.wav", pitch=pitch)
-    screen.do("choose", path=str(tmp_path / "2023/site1/audio"))
+    screen.do("check", source=str(tmp_path / "2023/site1/audio"))
     finish(screen, "segment")
     assert "14 calls in 1 file" in screen.slots["overview"]
     first = finish(screen, "run")
     first.review([0, 1], "mine")
     kept = {path: path.read_bytes() for path in [first.source, *first.folder.glob("*.*")]}
 
-    screen.do("choose", path=str(tmp_path / "2024/site1/audio"))
+    screen.do("check", source=str(tmp_path / "2024/site1/audio"))
     assert "Explore the map" not in screen.slots["run"]
     second = finish(screen, "segment")
     assert "earlier search" not in screen.slots["overview"]
-    screen.do("choose", path=str(tmp_path / "2023/site1/audio"))
+    screen.do("check", source=str(tmp_path / "2023/site1/audio"))
     assert finish(screen, "segment").folder == first.folder  # the very same search
     screen.do("finder", source=screen.board.page.form["recordings"], search_threshold_db="20")
     third = finish(screen, "segment")
@@ -88,7 +88,7 @@ def test_the_finder_passes_over_damage_and_silence_and_plays_what_it_shows(scree
     write_recording(tmp_path / "field" / "b.wav", start_s=20)
     write_recording(tmp_path / "field" / "c.wav")
     (tmp_path / "field" / "a.wav").write_text("damaged")
-    screen.do("choose", path=str(tmp_path / "field"))
+    screen.do("check", source=str(tmp_path / "field"))
     assert "a.wav" in screen.slots["trace"] and "<img" in screen.slots["trace"]
     assert '"b.wav" selected' in screen.slots["stretch"] and 19 < float(screen.board.page.form["search_start_s"]) < 27
     screen.do("listen", recording="b.wav")
@@ -101,7 +101,7 @@ def test_the_finder_passes_over_damage_and_silence_and_plays_what_it_shows(scree
 
 def test_a_study_brings_back_its_settings_and_downloads_have_the_current_labels(screen, clips):
     (study := Study(clips, n_bands=24, missing=["", "a,b"], scope_labels=True)).save()
-    screen.do("choose", path=str(clips))
+    screen.do("check", source=str(clips))
     assert screen.board.page.study.settings == study.settings and 'value="24"' in screen.slots["form"]
     screen.do("check", n_bands="", study_name="second")
     assert 'data-study_name="sweeps"' in screen.slots["overview"]
@@ -114,20 +114,40 @@ def test_a_study_brings_back_its_settings_and_downloads_have_the_current_labels(
         assert b"brand new" in results.read("sweeps/report.html")
 
 
+def test_settings_stay_with_their_source_and_auto_shows_its_value(screen, clips):
+    screen.do("check", n_bands="24")
+    screen.do("check", source=str(clips))
+    settings = screen.board.page.study.settings
+    assert settings.n_bands == 24 and f'"auto: {settings.fmax_hz:g}"' in screen.slots["form"]
+    screen.do("check", study_name="mine", others="scope_labels = true")
+    screen.do("check", source=str(shutil.copy(clips, clips.with_name("other.csv"))))
+    study = screen.board.page.study
+    assert study.name == "other" and study.settings.n_bands != 24 and not study.settings.scope_labels
+    assert 'value="24"' not in screen.slots["form"]
+
+
+def test_the_count_of_labels_follows_decisions_made_elsewhere(screen, clips):
+    screen.do("check", source=str(clips))
+    for label, count, action in (("fourth", 4, "poll"), ("fifth", 5, "home")):
+        Study(clips).review([count], label)
+        screen.do(action)
+        assert f"{count} labels" in screen.slots["overview"]
+
+
 def test_errors_can_be_acted_on_in_the_page(screen, clips, tmp_path):
     shutil.copy(clips, clips.with_name("other.csv"))
-    screen.do("choose", path=str(clips.parent))
-    tables = re.findall(r'data-path="([^"]+)"', screen.slots["problem"])
+    screen.do("check", source=str(clips.parent))
+    tables = re.findall(r'data-source="([^"]+)"', screen.slots["problem"])
     assert len(tables) == 2
-    screen.do("choose", path=tables[0], study_name="first", same_name="")
+    screen.do("check", source=tables[0], study_name="first", same_calls="")
     assert screen.board.page.study.folder == tmp_path / "studies" / "first"
-    screen.do("check", source=tables[1])
+    screen.do("check", source=tables[1], study_name="first")
     assert "Name of the study" in screen.slots["problem"] and "--" not in screen.slots["problem"]
 
     Study(clips).review([0], "mine")
     moved = clips.parent.rename(tmp_path / "moved")
-    screen.do("choose", path=str(moved / clips.name))
-    screen.do("amend", study_name=re.search(r'data-study_name="([^"]+)"', screen.slots["problem"])[1])
+    screen.do("check", source=str(moved / clips.name))
+    screen.do("check", study_name=re.search(r'data-study_name="([^"]+)"', screen.slots["problem"])[1])
     assert screen.board.page.study.labels[0] == "mine"
 
 

@@ -1,19 +1,19 @@
 """The explorer: a map to colour, filter, hover over, listen to and lasso."""
 
 from collections import Counter
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pandas as pd
 
 from callmap import files
 from callmap.analysis.bouts import Bouts
+from callmap.analysis.types import Types
 from callmap.columns import MAP_COLUMNS, RESULTS
 from callmap.presentation import palette
-from callmap.presentation.dashboards import queues, traces
-from callmap.presentation.dashboards.labelling import NEIGHBOURS, NOT_DETAILS, StudyPage
-from callmap.presentation.dashboards.naming import FoundType, Grain
-from callmap.presentation.dashboards.pictures import Picture, stretch_picture
+from callmap.presentation.dashboards import naming, traces
+from callmap.presentation.dashboards.labelling import JUNK, NEIGHBOURS, NOT_DETAILS, StudyPage, calls_in
+from callmap.presentation.dashboards.pictures import Picture, sharp_picture
 from callmap.presentation.dashboards.widget import Dashboard, Request
 from callmap.study import timeline
 from callmap.study.study import Study
@@ -23,13 +23,14 @@ from helpers.errors import CallmapError
 from helpers.labels import encode
 
 BOUT_SHOWN = 24  # calls in the picture of a bout
+BOUT_SHAPE = (1000, 200)
 GALLERY = 24
 MAX_CHOICES = 300  # values of one column to offer in a list; past that, the user types part of one
 FEW_NUMBERS = 12  # a user's column with no more values than this is a set of groups, even if they are numbers
 LABELS = ("label", "original_label", "suggested_label", "predicted_label")
 FEATURE = "feature:"  # keeps a feature apart from a user's column of the same name
 MORE_FEATURES = ("lowest_hz", "highest_hz", "spectral_entropy", "snr_db")
-TITLES = {"individual": "caller", "duration_s": "duration (s)", "filename": "file"}
+TITLES = {"individual": "caller", "duration_s": "duration (s)", "filename": "file", "found_type": "found group"}
 NOTHING = np.empty(0, int)
 
 
@@ -38,8 +39,9 @@ def _title(name: str) -> str:
 
 
 class ExplorerPage(StudyPage):
-    """The map, the call under the pointer, and a `panel`: the types, the selection, or a call's neighbours or bout.
+    """The map, the call under the pointer, and a `panel`: the groups, the selection, or a call's neighbours or bout.
 
+    The `selection` is what the label box is about, be it one call. `picked` is the call whose neighbours are shown.
     `only` holds the values chosen in the legend, by column. They narrow the filter.
     """
 
@@ -51,28 +53,25 @@ class ExplorerPage(StudyPage):
         self.maps = {n: study.embedding(n).astype(float).round(3) for n in MAP_COLUMNS}
         results = [name for name in RESULTS if not any(name in axes for axes in MAP_COLUMNS.values())]
         own = study.calls.columns.drop(["id", "samples_hash", *NOT_DETAILS], errors="ignore")
-        groups = {
+        menu = {
             "Calls": dict.fromkeys(["label", "individual", *own]),
             "Results": results,
             "Acoustic features": [FEATURE + name for name in dict.fromkeys([*features.MAP_COLUMNS, *MORE_FEATURES])],
         }
-        self.groups = {group: {name: _title(name) for name in names} for group, names in groups.items()}
-        self.columns = {name: title for names in self.groups.values() for name, title in names.items()}
+        self.menu = {heading: {name: _title(name) for name in names} for heading, names in menu.items()}
+        self.columns = {name: title for names in self.menu.values() for name, title in names.items()}
         self.selection = self.visible = NOTHING
         self.only: dict[str, str] = {}
         self.picked: int | None = None
         self.panel, self.colour = "nearest", ""
-        self.found: dict[str, FoundType] = {}
-        self.grain: Grain | None = None  # kept while the page is open, so that no type changes its number
+        self._grouped = lru_cache(1)(self._group)
 
     def show(self) -> None:
         """Draw the whole page afresh."""
         super().show()
-        self.selection, self.only, self.picked, self.panel = NOTHING, {}, None, "nearest"
-        self.grain, self.colour = None, ""
-        colour = "label" if self.types else "found_type"
-        self.fill("page", colour=colour)
-        self.on_draw({"colour": colour})
+        self.selection, self.only, self.picked, self.panel, self.colour = NOTHING, {}, None, "nearest", ""
+        self.fill("page")
+        self.on_filter({"colour": "label" if self.known else "found_type", "dimensions": 2, "filter": ""})
         self.on_hover({"call": 0})
 
     # Columns
@@ -82,7 +81,7 @@ class ExplorerPage(StudyPage):
         if name == "label":
             return self.labels
         if name == "found_type":
-            return self._grain().labels
+            return self.numbers
         if name == "cluster":
             return self.study.clusters.labels
         if name.startswith(FEATURE):
@@ -107,9 +106,9 @@ class ExplorerPage(StudyPage):
         if column in LABELS:
             return palette.shown(self.named(value))
         if column == "found_type" and value:
-            name = self.found[value].name
+            name = self.groups[value].name
             return f"{value} = {palette.shown(self.named(name))}" if name else value
-        return palette.shown(value, empty="(strays)" if column == "found_type" else "(none)")
+        return palette.shown(value, empty="(no group)" if column == "found_type" else "(none)")
 
     def _filtered(self, request: Request, *, except_in: str = "") -> np.ndarray:
         """Give the rows that pass the filter and the choices in the legend, `except_in` one column."""
@@ -139,26 +138,34 @@ class ExplorerPage(StudyPage):
         name, points = request["colour"], self.maps[int(request.get("dimensions", 2))]
         values, entries = self.column(name), []
         if name != self.colour and name == "found_type" and not len(self.selection):
-            self.panel = "types"
+            self.panel = "groups"
         self.colour = name
-        if self.panel == "group" and not len(self.selection):
-            self.panel = "types" if name == "found_type" else "nearest"
-        if self.grain:
-            self.found = self.grain.listed(self.given)
+        if self.panel == "selection" and not len(self.selection):
+            self.panel = "groups" if name == "found_type" else "nearest"
+        lit = self.selection if len(self.selection) > 1 else NOTHING  # one call is pointed out instead
         hollow = self.by_model & (name == "label")
         if values.dtype.kind == "f":
-            drawn = traces.by_number(points, rows, values, self.selection)
+            drawn = traces.by_number(points, rows, values, lit)
         else:
             colours = self.colours if name in LABELS else palette.colours(values, palette=palette.OTHER_PALETTE)
             painted = np.array([colours[value] for value in values], dtype=object)
-            drawn = traces.by_colour(points, rows, painted, hollow, self.selection)
+            drawn = traces.by_colour(points, rows, painted, hollow, lit)
             counts = Counter(values[self._filtered(request, except_in=name)])
             entries = [(value, colour, counts[value]) for value, colour in colours.items() if counts[value]]
         if self.panel == "bout":
             drawn.append(traces.path(points, self.bout()))
-        self.board.reply(traces=drawn, extent=traces.extent(points))
         self.fill("legend", column=name, entries=entries, rings=int(hollow[rows].sum()))
-        self.fill("grain", "tools", "panel", "record")
+        self.fill("colouring", "grain", "tools", "known_labels", "record", "questions")
+        self.board.reply(traces=drawn, extent=traces.extent(points))  # after the legend, which decides the map's size
+        self._show_selection()
+
+    def _show_selection(self) -> None:
+        self.fill("target", "panel")
+        marks = [
+            {"call": call, **{n: xy[call].tolist() for n, xy in self.maps.items()}}
+            for call in self.selection[:2].tolist()
+        ]
+        self.board.reply(mark=marks[0] if len(marks) == 1 else None)
 
     def on_filter(self, request: Request) -> None:
         """Offer the values of the column to filter by."""
@@ -183,38 +190,36 @@ class ExplorerPage(StudyPage):
 
     def on_hover(self, request: Request) -> None:
         """Show a call's spectrogram and details."""
-        self.fill("current", row=int(request["call"]))
+        self.current = int(request["call"])
+        self.fill("current", row=self.current)
 
     def on_pick(self, request: Request) -> None:
-        """Play a call, point it out, and show its neighbours."""
-        self.picked = call = int(request["call"])
-        had_path = self.panel == "bout"
-        self.panel = "bout" if had_path and len(self.bout()) else "nearest"
+        """Select one call and play it. Show its neighbours, unless the panel is to `stay` as it is."""
+        call, plain = int(request["call"]), len(self.selection) < 2 and self.panel != "bout"
+        self.selection = np.array([call])
+        if "stay" not in request:
+            self.picked = call
+            self.panel = "bout" if self.panel == "bout" and len(self.bout()) else "nearest"
         self.on_play(request)
         self.on_hover(request)
-        if had_path:
-            self.on_draw(request)
+        if plain:
+            self._show_selection()
         else:
-            self.fill("panel")
-        self.board.reply(mark={"call": call, **{n: points[call].tolist() for n, points in self.maps.items()}})
+            self.on_draw(request)
 
     def on_panel(self, request: Request) -> None:
         """Change what the panel shows."""
         self.panel = request["to"]
-        if self.panel == "types":
-            request = request | {"colour": "found_type"}
-            self.fill("colouring", colour="found_type")
-        self.on_draw(request)
+        self.on_draw(request | {"colour": "found_type"} if self.panel == "groups" else request)
 
     def on_find(self, request: Request) -> None:
-        """Pick the call with this row, id or file name, and bring it into view. Several that match are selected."""
+        """Select the calls with this row, id or part of a file name, bring them into view, and play the first."""
         text, calls = request["find"].strip().casefold(), self.study.calls
-        if not text:
-            return
         names = calls["filename"].str.casefold()
         exact = (calls["id"] == text) | ("#" + calls.index.astype(str) == text) | (names == text)
-        found = np.flatnonzero(exact if exact.any() else names.str.contains(text, regex=False))
+        found = np.flatnonzero(exact if exact.any() or not text else names.str.contains(text, regex=False))
         if not len(found):
+            self.on_select(request | {"calls": ""})
             raise CallmapError(f"No call matches {request['find']!r}. Type part of a file name, an id, or a row: #12.")
         shown = np.intersect1d(found, self.visible)
         note = f" The filter hides {len(found) - len(shown):,}." if len(shown) < len(found) else ""
@@ -222,9 +227,8 @@ class ExplorerPage(StudyPage):
             self.on_show_all(request)
             request, shown, note = request | {"filter": ""}, found, " The filter was in the way, and has been lifted."
         self.on_pick(request | {"call": shown[0]})
-        self.on_select(request | {"calls": shown if len(shown) > 1 else []})
         if len(shown) > 1:
-            self.board.reply(focus="[name=new_label]")
+            self.on_select(request | {"calls": ",".join(map(str, shown))})
         self.board.say(f"Found {counted(len(found), 'call')}.{note}")
         places = self.maps[2][shown]
         self.board.reply(reveal=[places.min(axis=0).tolist(), places.max(axis=0).tolist()])
@@ -246,69 +250,69 @@ class ExplorerPage(StudyPage):
         rows = self.bout()
         first = np.clip((rows == self.picked).argmax() - BOUT_SHOWN // 2, 0, max(0, len(rows) - BOUT_SHOWN))
         rows = rows[first : first + BOUT_SHOWN]
-        picture = stretch_picture(*timeline.span_audio(self.study, rows.tolist()), self.study.settings)
+        picture = sharp_picture(
+            *timeline.span_audio(self.study, rows.tolist()), band=self.band(*rows), shape=BOUT_SHAPE
+        )
         events = self._bouts.events[self._bouts.events["call"].isin(rows)]
         times = events[["onset_s", "offset_s"]] - events["onset_s"].min()
         left, right = (100 * times / picture.duration_s).clip(upper=100).to_numpy().T
         return picture, events[["call"]].assign(left=left, width=right - left)
 
     def colour_of(self, call: int) -> str:
-        """Give a call the colour of its found type if the map shows those, and otherwise of its label."""
+        """Give a call the colour of its group if the map shows those, and otherwise of its label."""
         if self.colour == "found_type":
-            return self.type_colours()[self._grain().labels[call]]
+            return self.group_colours()[self.numbers[call]]
         return self.colours[self.labels[call]]
 
     def on_play_bout(self, request: Request) -> None:
         """Play the picked call's bout."""
         self.play(*timeline.span_audio(self.study, self.bout().tolist()), self.speed)
 
-    # Found types
+    # Groups
 
-    def _grain(self) -> Grain:
-        if not self.grain:
-            with self.board.progress("Finding the types…"):
-                self.grain = Grain(self.study.types)
-            self.found = self.grain.listed(self.given)
-        return self.grain
+    @cached_property
+    def found(self) -> Types:
+        """The study's groups. They are kept while the page is open, so that none changes its number."""
+        with self.board.progress("Finding the groups…"):
+            return self.study.types
 
-    def type_colours(self) -> dict[str, str]:
-        """Give each found type's colour on the map."""
-        return palette.colours(self.found, palette=palette.OTHER_PALETTE)
+    @property
+    def grain(self) -> int:
+        """How many groups the page shows. The tab keeps this for each study."""
+        return max(1, min(self.board.memory.get(f"grain of {self.study.folder}", self.found.count), self.found.most))
+
+    def _group(self, grain: int, revision: int) -> tuple[np.ndarray, dict[str, naming.Group]]:
+        numbers = self.found.assignments if grain == self.found.count else self.found.cut(grain)
+        rows = {str(number): np.flatnonzero(numbers == number) for number in np.unique(numbers[numbers >= 0])}
+        groups = {number: naming.described(calls, self.found.offset, self.given) for number, calls in rows.items()}
+        return np.where(numbers < 0, "", numbers.astype(str)).astype(object), groups
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """Each call's group as text, shape (calls,); "" for none."""
+        return self._grouped(self.grain, self._revision)[0]
+
+    @property
+    def groups(self) -> dict[str, naming.Group]:
+        """The groups by number, with their names as the labels are now."""
+        return self._grouped(self.grain, self._revision)[1]
+
+    def group_colours(self) -> dict[str, str]:
+        """Give each group's colour on the map."""
+        return palette.colours(self.groups, palette=palette.OTHER_PALETTE)
 
     def on_grain(self, request: Request) -> None:
-        """Show one type more, or one fewer."""
-        self._grain().cut(self._grain().count + int(request["step"]))
-        self.found = self._grain().listed(self.given)
-        self.only.pop("found_type", None)  # the numbers now mean other types
-        (self.on_filter if request.get("filter") == "found_type" else self.on_draw)(request)
-
-    def on_name(self, request: Request) -> None:
-        """Label the calls of one found type, but for those that a person has decided on one by one."""
-        label, chosen = self.typed_label(request["type_name"]), self.found[request["type"]]
-        self.catch_up()
-        latest = self.applied.drop_duplicates("call", keep="last")
-        own = queues.judged(self.study, latest)[chosen.rows]
-        if own.all():
-            raise CallmapError("Each call of this type has been decided on by itself. Select them to change them all.")
-        more = f" {counted(int(own.sum()), 'call')} decided on singly did not change." if own.any() else ""
-        self.decide(chosen.rows[~own].tolist(), label, more, how="lasso")
-        self.redraw(request, [])
-        later = [kind for kind in self.found.values() if not kind.name and int(kind.number) > int(chosen.number)]
-        if later:
-            self.board.reply(focus=f'[data-type="{later[0].number}"] input')
-
-    def on_select_type(self, request: Request) -> None:
-        """Select the calls of one found type."""
-        self.on_select(request | {"calls": self.found[request["number"]].rows})
+        """Show one group more, or one fewer."""
+        self.board.remember(**{f"grain of {self.study.folder}": self.grain + int(request["step"])})
+        self.only.pop("found_type", None)  # the numbers now mean other groups
+        self.panel = "groups"
+        (self.on_filter if request.get("filter") == "found_type" else self.on_draw)(request | {"colour": "found_type"})
 
     # The selection
 
     def on_select(self, request: Request) -> None:
-        """Select the lassoed `calls`, or `add` them, or select every call shown, or none."""
-        chosen = self.visible if request.get("all") else np.array(request.get("calls", []), int)
-        self.selection = np.union1d(self.selection, chosen) if request.get("add") else chosen
-        if len(self.selection):
-            self.panel = "group"
+        """Select the `calls` that were lassoed, or that a button named."""
+        self.selection, self.panel = calls_in(request), "selection"
         self.on_draw(request)
 
     def gallery(self) -> list[int]:
@@ -321,17 +325,13 @@ class ExplorerPage(StudyPage):
         return Counter(self.column(name)[self.selection]).most_common()
 
     def on_label(self, request: Request) -> None:
-        """Give the selection a label, or mark it as `junk`."""
-        if not len(self.selection):
-            raise CallmapError("No call is selected. Drag around some on the 2D map first.")
-        junk = "junk" in request
-        self.decide(
-            self.selection.tolist(),
-            None if junk else self.typed_label(request["new_label"]),
-            not_a_call=junk,
-            how="lasso",
-        )
+        """Give a label to the `calls` of the selection or of a `group`, or mark them as `junk`."""
+        calls = calls_in(request)
+        label = JUNK if "junk" in request else self.typed_label(request["new_label"])
+        self.decide(calls, label, "lasso" if len(calls) > 1 else "typed")
         self.selection = NOTHING
+        if "group" in request:
+            self.panel = "groups"
         self.redraw(request, [])
 
     def redraw(self, request: Request, calls: list[int]) -> None:
@@ -342,11 +342,10 @@ class ExplorerPage(StudyPage):
             self.on_filter(request | {"value": kept if kept[1:] in self.labels else ""})
         else:
             self.on_draw(request)
-        self.on_hover({"call": request.get("current", 0)})
-        self.fill("known_labels")
+        self.fill("current", row=self.current)
 
     def on_download_selection(self, request: Request) -> None:
         """Send the selected rows of the corrected table."""
         self.catch_up()
-        table = self.study.table().iloc[self.selection]
+        table = self.study.table().iloc[calls_in(request)]
         self.board.reply(files.csv_bytes(table), download=f"{self.study.name}-selection.csv")

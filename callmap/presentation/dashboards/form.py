@@ -16,6 +16,8 @@ from helpers.errors import CallmapError
 CHOICES = {"scale": "Frequency scale", "distance": "Distance"}
 SETTING_FIELDS = (*STUDY_BOXES, *CHOICES)
 FIELDS = ("source", "audio", "study_name", *SETTING_FIELDS, "others", *(f"search_{name}" for name in SEARCH_BOXES))
+# `settings_from` is the study whose settings the form holds; `recordings` are those last searched.
+EMPTY = dict.fromkeys([*FIELDS, "settings_from", "recordings"], "")
 
 
 def place_of(form: Request, studies: Path) -> dict[str, Any]:

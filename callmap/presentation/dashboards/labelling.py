@@ -1,7 +1,9 @@
 """What the explorer and the review share: showing and playing a study's calls, deciding, undoing and downloading."""
 
 import getpass
-from collections.abc import Sequence
+import itertools
+from collections import Counter
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -10,9 +12,9 @@ import pandas as pd
 
 from callmap import files
 from callmap.presentation import palette
-from callmap.presentation.closeups import close_up
+from callmap.presentation.closeups import Band, band_for, margin_for
 from callmap.presentation.dashboards.page import Page
-from callmap.presentation.dashboards.pictures import Picture, sharp_picture
+from callmap.presentation.dashboards.pictures import WHOLE, Picture, sharp_picture
 from callmap.presentation.dashboards.widget import Dashboard, Request
 from callmap.presentation.listening import call_sound
 from callmap.presentation.results import REPORT, result_files
@@ -25,6 +27,29 @@ NEIGHBOURS = 7
 CLOSE_SHAPE = (480, 320)
 TILE_SHAPE = (96, 128)
 NOT_DETAILS = ("found_by",)
+# Marks that are shown and counted as labels are.
+JUNK, JUNK_COLOUR = "✕ not a call", "#101828"
+UNSURE = "? unsure"
+NUMBERS = itertools.count()
+
+
+@dataclass(frozen=True)
+class Question:
+    """A `label` that is held back from some `calls`, until the user agrees to replace their `earlier` ones.
+
+    `stamps` identify those earlier decisions, so that agreeing replaces no later one.
+    """
+
+    calls: np.ndarray
+    label: str
+    how: str
+    stamps: np.ndarray
+    earlier: list[tuple[str, int]]
+
+
+def calls_in(request: Request) -> np.ndarray:
+    """Give the rows that a request carries: those that the page named beside its button."""
+    return np.array([int(call) for call in request["calls"].split(",") if call], int)
 
 
 class StudyPage(Page):
@@ -34,10 +59,10 @@ class StudyPage(Page):
         super().__init__(board)
         self.study, self.login, self.ids = study, getpass.getuser(), pd.Index(study.calls["id"])
         self.durations_s = study.calls["duration_s"].to_numpy()
-        self.picture, self.tile = lru_cache(8)(self._picture), lru_cache(500)(self._tile)
+        self.tile, self.band = lru_cache(500)(self._tile), lru_cache(50)(lambda *calls: band_for(study, calls))
         self.actions: list[str] = []  # made in this window
         self.drops: list[str] = []
-        self.siblings = {self.name: self}
+        self.questions: dict[str, Question] = {}
         self._revision = -1
         self.catch_up()
 
@@ -47,12 +72,12 @@ class StudyPage(Page):
         reviews.refresh()
         if reviews.revision == self._revision:
             return
-        self.labels, self.by_model = self.study.labels, reviews.labelled_by == "model"
-        self.given = np.where(self.by_model, "", self.labels)  # by the source or a person
+        self.labels = np.where(reviews.not_a_call, JUNK, self.study.labels)
+        self.by_model, self.given = self.study.by_model, self.study.human_labels
         self.applied, self.unapplied = reviews.applied, reviews.unapplied
-        self.colours = palette.study_colours(self.study)
-        in_use = set(self.labels.tolist())
-        self.types = [label for label in self.colours if label and label in in_use]
+        colours, in_use = palette.study_colours(self.study), set(self.labels.tolist())
+        self.known = [label for label in colours if label and label in in_use]
+        self.colours = colours | {JUNK: JUNK_COLOUR}
         self._revision = reviews.revision
 
     def show(self) -> None:
@@ -63,10 +88,9 @@ class StudyPage(Page):
 
     def on_go(self, request: Request) -> None:
         """Change between the explorer and the review."""
-        if request["to"] not in self.siblings:
-            page = self.siblings[request["to"]] = self.board.make(request["to"], self.study)
-            page.siblings, page.actions, page.drops = self.siblings, self.actions, self.drops
-        self.board.go(self.siblings[request["to"]])
+        page = self.board.make(request["to"], self.study)
+        page.actions, page.drops, page.questions = self.actions, self.drops, self.questions
+        self.board.go(page)
 
     # Showing calls
 
@@ -74,11 +98,18 @@ class StudyPage(Page):
         """Give a label's display name."""
         return palette.display_name(self.study, label)
 
-    def _picture(self, call: int) -> Picture:
-        return sharp_picture(close_up(self.study, call, shape=CLOSE_SHAPE))
+    def picture(self, call: int, box: tuple[float, ...] = WHOLE, *, wide: bool = False) -> Picture:
+        """Paint a call large, or a `box` of that. The frequencies fit the call or, if `wide`, are all the study's."""
+        sound, settings = self.study.clips.with_margin(call, margin_for(self.durations_s[call])), self.study.settings
+        band = Band(settings.fmin_hz or 0, settings.fmax_hz or 0) if wide else self.band(call)
+        return sharp_picture(*sound, band=band, shape=CLOSE_SHAPE, box=box)
 
-    def _tile(self, call: int) -> Picture:
-        return sharp_picture(close_up(self.study, call, margin_s=0, shape=TILE_SHAPE))
+    def _tile(self, call: int, band: Band) -> Picture:
+        return sharp_picture(*self.study.clips.with_margin(call, 0), band=band, shape=TILE_SHAPE)
+
+    def on_zoom(self, request: Request) -> None:
+        """Show a `box` of the large spectrogram, or all of it."""
+        self.fill("close_up", row=int(request["call"]), box=request.get("box", WHOLE), wide="wide" in request)
 
     def nearest(self, call: int, count: int) -> list[int]:
         """Give a call's nearest neighbours in the original space."""
@@ -126,9 +157,36 @@ class StudyPage(Page):
         """The name in the page's reviewer field."""
         return self.board.request.get("reviewer", "").strip() or self.login
 
-    def decide(self, calls: Sequence[int], label: str | None, more: str = "", **how: Any) -> None:
-        """Save a decision, and say so and `more`."""
-        self.saved(self.study.review(calls, label, reviewer=self.reviewer, **how), more)
+    def decide(self, calls: np.ndarray, label: str, how: str, seen: Any = None) -> None:
+        """Give calls a label, `JUNK` or `UNSURE`. Every decision on a page goes through here.
+
+        What a person said of a call, here or in the source, is replaced only if the user has `seen` that very
+        decision, given by its stamp. The other calls with one are held back in a `Question`.
+        """
+        self.catch_up()
+        reviews, marks = self.study.reviews, {"not_a_call": label == JUNK, "unsure": label == UNSURE}
+        label = self.study.settings.blanked([label])[0]
+        stamps, said = reviews.stamps[calls], np.where(reviews.decisions == "unsure", UNSURE, self.labels)[calls]
+        free = reviews.earlier[calls] == "" if seen is None else stamps == seen
+        held = ~free & (said != label)
+        if held.any():
+            earlier = Counter(said[held]).most_common()
+            self.questions[str(next(NUMBERS))] = Question(calls[held], label, how, stamps[held], earlier)
+        notes = {"had that already": (~free & ~held).sum(), "kept what a person said earlier": held.sum()}
+        more = "".join(f" {counted(count, 'call')} {note}." for note, count in notes.items() if count)
+        if free.any():
+            text = None if any(marks.values()) else label
+            options = {"how": how, "stamps": stamps[free], "reviewer": self.reviewer}
+            self.saved(self.study.review(calls[free], text, **marks, **options), more)
+        else:
+            self.board.say(f"Nothing was saved.{more}")
+
+    def on_answer(self, request: Request) -> None:
+        """Replace the earlier decisions that a question is about, or leave them."""
+        question = self.questions.pop(request["question"], None)
+        if question and "replace" in request:
+            self.decide(question.calls, question.label, question.how, question.stamps)
+        self.redraw(request, [])
 
     def saved(self, action: str, more: str = "") -> None:
         """Take in an action of this window's, and say what it was."""
@@ -141,8 +199,8 @@ class StudyPage(Page):
         text = text.strip()
         if not text:
             raise CallmapError("Type a label first, or choose one from the list.")
-        by_name = {self.named(label): label for label in self.types}
-        return text if text in self.types else by_name.get(text, text)
+        by_name = {self.named(label): label for label in self.known}
+        return text if text in self.known else by_name.get(text, text)
 
     def describe(self, rows: pd.DataFrame) -> str:
         """Word the rows of one action, as in `60 calls labelled “buzz”`."""
@@ -166,47 +224,41 @@ class StudyPage(Page):
             own = rows[rows["reviewer"] == self.reviewer]
         return own[own["action"].isin(own["action"][-1:])]
 
-    def redoable(self) -> pd.DataFrame:
-        """Give the rows of what was last undone, unless the reviewer has decided something since."""
-        undone = self._own_last(self.study.reviews.undone)
-        done = self._own_last(self.applied) if len(undone) else undone
-        superseded = len(done) and done["time"].iat[0] > undone["time"].iat[0]
-        return undone[:0] if superseded else undone
-
-    def _drop_is_latest(self) -> bool:
+    def undoable(self) -> tuple[str, str] | None:
+        """Give the id and the wording of the action that Undo would take back."""
         # Dropping is the one kind of action that has no row in `applied`.
-        if not self.drops:
-            return False
-        since = self.actions[self.actions.index(self.drops[-1]) :]
-        return not self.applied["action"].isin(since).any()
+        if self.drops and not self.applied["action"].isin(self.actions[self.actions.index(self.drops[-1]) :]).any():
+            return self.drops[-1], "dropping decisions"
+        last = self._own_last(self.applied)
+        return (last["action"].iat[0], self.describe(last)) if len(last) else None
+
+    def redoable(self) -> tuple[str, str] | None:
+        """Give the same for what was last undone, unless the reviewer has decided something since."""
+        undone = self._own_last(self.study.reviews.undone)
+        if undone.empty or (self._own_last(self.applied)["time"] > undone["time"].iat[0]).any():
+            return None
+        return undone["action"].iat[0], self.describe(undone)
 
     def on_undo(self, request: Request) -> None:
-        """Take back the latest action, and say which."""
-        self.catch_up()
-        if self._drop_is_latest():
-            self.study.undo(self.drops.pop(), reviewer=self.reviewer)
-            self._changed(request, [], "The dropped decisions are listed again.")
-            return
-        last = self._own_last(self.applied)
-        if last.empty:
-            raise CallmapError(f"There is no decision by {self.reviewer} to undo.")
-        action = last["action"].iat[0]
+        """Take back the `action` that the button named in its `text`."""
+        action = request["action"]
         self.study.undo(action, reviewer=self.reviewer)
         self.actions.append(action)
-        self._changed(request, last["call"].tolist(), f"Undid: {self.describe(last)}. Press Y to redo it.")
+        self.drops[:] = [drop for drop in self.drops if drop != action]
+        calls = self.applied.loc[self.applied["action"] == action, "call"].tolist()
+        self._changed(request, calls, f"Undid: {request['text']}.")
 
     def on_redo(self, request: Request) -> None:
-        """Bring back what was last undone."""
-        self.catch_up()
-        last = self.redoable()
-        if last.empty:
-            raise CallmapError("There is nothing to redo.")
-        self.study.reviews.redo(last["action"].iat[0], reviewer=self.reviewer)
-        self._changed(request, [], f"Redid: {self.describe(last)}.")
+        """Bring back the `action` that the button named."""
+        self.study.reviews.redo(request["action"], reviewer=self.reviewer)
+        self._changed(request, [], f"Redid: {request['text']}.")
 
     def on_unapplied(self, request: Request) -> None:
         """Attach or drop the decisions that are not applied for one `reason`."""
+        listed = self.unapplied
         self.catch_up()
+        if not self.unapplied.equals(listed):
+            return self._changed(request, [], "Nothing was saved, since another window has changed this list.")
         rows = np.flatnonzero(self.unapplied["reason"] == request["reason"])
         if request["step"] == "attach":
             rows = rows[self.unapplied["call"].to_numpy()[rows] >= 0]
@@ -215,7 +267,7 @@ class StudyPage(Page):
             self.drops.append(self.study.reviews.drop(rows, reviewer=self.reviewer))
             self.actions.append(self.drops[-1])
         done = "Attached" if request["step"] == "attach" else "Dropped"
-        self._changed(request, [], f"{done} {counted(len(rows), 'decision')}. Press Z to undo that.")
+        self._changed(request, [], f"{done} {counted(len(rows), 'decision')}.")
 
     def _changed(self, request: Request, calls: list[int], text: str) -> None:
         self.catch_up()

@@ -15,6 +15,7 @@ import pandas as pd
 from callmap import errors, files
 from callmap.input import archive
 from callmap.input.audio import read_span
+from callmap.input.segmentation import trace
 from callmap.presentation import palette, plots
 from callmap.presentation.dashboards import finder, form
 from callmap.presentation.dashboards.jobs import Job
@@ -60,8 +61,7 @@ class NewSpeciesPage(Page):
         remembered = board.memory.get("job")
         self.job = Job(Path(remembered)) if remembered else Job.running_in(self.studies)
         earlier = self.job.read().get("form", {}) if self.job else board.memory.get("form", {})
-        # `settings_from` is the study whose settings the form holds; `recordings` are those last searched.
-        self.form: Request = dict.fromkeys([*form.FIELDS, "settings_from", "recordings"], "") | earlier
+        self.form: Request = form.EMPTY | earlier
 
     def show(self) -> None:
         """Draw the whole page afresh."""
@@ -69,18 +69,19 @@ class NewSpeciesPage(Page):
         self.fill("page")
         if self.job:
             self.fill("working")
-        elif self.study:
-            self._show_study(self.study)
         elif self.form["source"]:
             self.on_check({})
         else:
             self.on_browse({})
 
     def _take(self, fields: Request, *, checking: bool = False) -> None:
-        """Note what the form holds now. Whatever was checked or run before no longer describes it."""
+        """Note what has changed in the form. Whatever was checked or run before no longer describes it."""
+        if self.form["source"] not in ("", fields.get("source", self.form["source"])) and "same_calls" not in fields:
+            self.form = dict(form.EMPTY)  # its settings and its name were for the source before
         self.form |= {name: fields[name] for name in self.form if name in fields}
         self.board.remember(form=self.form)
         self.study, self.finished = None, False
+        self.fill("form")
         self.fill("run", checking=checking)
 
     # Choosing
@@ -106,7 +107,7 @@ class NewSpeciesPage(Page):
     def on_upload(self, request: Request) -> None:
         """Take one part of a zip. After the last, unpack it into a new folder and check it."""
         if not request["offset"]:
-            self._take(request)
+            self._take({})
             self._upload = tempfile.TemporaryFile()  # noqa: SIM115 (it stays open from one part to the next)
         if request["size"] > archive.MAX_UNPACKED_BYTES:
             raise CallmapError(f"The zip is over {self.max_gb:g} GB. Unpack it yourself and choose the folder.")
@@ -119,20 +120,7 @@ class NewSpeciesPage(Page):
         folders = (self.studies / ".uploads" / (f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1))
         with self._upload:
             source = archive.unpack(self._upload, next(folder for folder in folders if not folder.exists()))  # type: ignore[arg-type]
-        self.on_choose(request | {"path": str(source), "audio": ""})
-
-    def on_choose(self, request: Request) -> None:
-        """Check the source at `path`. A name that was given to the source before stays with that one."""
-        name = "" if self.form["source"] and "same_name" not in request else request.get("study_name", "")
-        self.on_amend(request | {"source": request["path"], "study_name": name, "recordings": ""})
-
-    def on_amend(self, request: Request) -> None:
-        """Check again, with a field that a button has set or a `line` that it adds to the other settings."""
-        self._take(request)
-        if "line" in request:
-            self.form["others"] = f"{self.form['others']}\n{request['line']}".strip()
-        self.fill("form")
-        self.on_check({})
+        self.on_check({"source": str(source)})
 
     # Checking
 
@@ -142,13 +130,14 @@ class NewSpeciesPage(Page):
         earlier = Study(**place)
         if str(earlier.folder) != self.form["settings_from"] and record_of(earlier.folder):
             self.form |= form.fields_for(earlier.recipe.given) | {"audio": str(earlier.audio_folder or "")}
-            self.fill("form")
         self.form["settings_from"] = str(earlier.folder)
         self.board.remember(form=self.form)
         return form.place_of(self.form, self.studies) | form.settings_of(self.form)
 
     def on_check(self, request: Request) -> None:
-        """Read the source with the form's settings, and show the data check and example spectrograms."""
+        """Read the source with the form's settings and any new `line` of them. Show the data check and examples."""
+        if "line" in request:
+            request = {"others": f"{self.form['others']}\n{request['line']}".strip()}
         self._take(request, checking=True)  # a click on Run may be what ended the edit, and must still arrive
         try:
             with self.board.progress("Reading the calls…"):
@@ -161,9 +150,10 @@ class NewSpeciesPage(Page):
             facts = getattr(error, "facts", {})
             moved = Path(facts["folder"]) if isinstance(error, errors.SourceMovedError) else None
             self.fill("problem", text=worded(error, FORM_CURES, STUDY_BOXES), tables=facts.get("tables"), moved=moved)
-        self.fill("run")
+        self.fill("form", "run")
 
     def _show_study(self, study: Study) -> None:
+        study.reviews.refresh()
         # Spread over the labels, and within them from short to long.
         order = study.calls.sort_values(["label", "duration_s"]).index
         rows = order[(np.arange(EXAMPLES) * 2 + 1) * len(order) // (2 * EXAMPLES)]
@@ -229,8 +219,6 @@ class NewSpeciesPage(Page):
     def on_finder(self, request: Request) -> None:
         """Show the search's boxes, and the first recording that has calls."""
         self._take(request)
-        if "again" in request:
-            self.fill("form")
         self.fill("finder", recordings=list(finder.recordings_in(self._recordings())))
         self.on_recording({})
 
@@ -268,6 +256,7 @@ class NewSpeciesPage(Page):
         except CallmapError as error:
             self.fill("trace", figure="", problems=[worded(error, FORM_CURES, SEARCH_BOXES)])
         else:
+            self.fill("search", used=trace(path, stop_s=finder.SHOWN_S, **self._options()).options.model_dump())
             self.fill("trace", figure=data_uri(figure.png(), "image/png"), problems=problems)
 
     def on_listen(self, request: Request) -> None:
@@ -290,7 +279,7 @@ class NewSpeciesPage(Page):
             self._start(f"{__name__}:make_study", self._arguments(), f"Making the study {self.study.name}")
 
     def _start(self, task: str, arguments: dict[str, Any], title: str) -> None:
-        self.job = Job.start(self.studies, task, arguments, form=self.form, title=title)
+        self.job = self.job or Job.start(self.studies, task, arguments, form=self.form, title=title)
         self.board.remember(job=str(self.job.folder))
         self.fill("form", "run", "working")
 
@@ -301,8 +290,10 @@ class NewSpeciesPage(Page):
         self.on_poll(request)
 
     def on_poll(self, request: Request) -> None:
-        """Show how far the job is, or what it has led to."""
+        """Show how far the job is, or what it has led to. With no job, count labels given in another window."""
         if not self.job:
+            if self.study:
+                self._show_study(self.study)
             return
         outcome = self.job.outcome()
         if outcome is None:
@@ -311,12 +302,11 @@ class NewSpeciesPage(Page):
         searched, self.job = "recordings" in self.job.read().get("arguments", {}), None
         self.board.remember(job=None)
         if "table" in outcome:
-            self.on_amend({"source": outcome["table"], "audio": "", "recordings": self.form["source"]})
-            skipped = "".join(f" Skipped {name}: {why}." for name, why in list(outcome["skipped"].items())[:5])
-            more = f" And {len(outcome['skipped']) - 5:,} more." if len(outcome["skipped"]) > 5 else ""
-            self.board.say(f"Found {outcome['calls']:,} calls, listed in {outcome['table']}.{skipped}{more}")
+            self.on_check(
+                {"source": outcome["table"], "audio": "", "recordings": self.form["source"], "same_calls": ""}
+            )
+            self.board.say(f"Found {outcome['calls']:,} calls, listed in {outcome['table']}.")
             return
-        self.fill("form")
         (self.on_finder if searched else self.on_check)({})
         if "problem" in outcome:
             self.board.say(with_titles(outcome["problem"], SEARCH_BOXES if searched else STUDY_BOXES), problem=True)

@@ -27,9 +27,6 @@ class Page:
         macros = TEMPLATES.get_template(f"{self.name}.html.jinja").module
         self.board.reply(slots={slot: str(getattr(macros, slot)(self, **values)) for slot in slots})
 
-    def look_ahead(self) -> None:
-        """Prepare for the next request, while the user reads the last answer."""
-
     def play(self, samples: np.ndarray, rate: float, speed: float | None = None) -> None:
         """Play a stretch of a recording. Without a `speed`, ultrasound is slowed."""
         speed = speed or audible_speed(samples, rate)

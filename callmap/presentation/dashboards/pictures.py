@@ -5,27 +5,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from callmap.presentation.closeups import CloseUp, sharp_spectrogram
 from callmap.presentation.listening import data_uri
 from callmap.representation.calls import options_of
 from callmap.settings import Settings
+from helpers.plots.closeups import Band, close_up
 from helpers.spectrograms import band_centres
 
 MAX_COLUMNS = 800
 MAX_TICKS = 6
-STRETCH_SHAPE = (1000, 200)
+WHOLE = (0.0, 1.0, 0.0, 1.0)
+FEWEST_SAMPLES = 32  # in a picture that is zoomed in
 
 Ticks = list[tuple[float, str]]
 
 
 @dataclass(frozen=True)
 class Picture:
-    """A spectrogram as an image's address. Places are in % along an axis; a tick is a place and its ms or kHz."""
+    """A spectrogram as an image's address. Places are in % along an axis; a tick is a place and its number."""
 
     uri: str
     duration_s: float
     times: Ticks
     frequencies: Ticks
+    unit: str = "kHz"
     call: tuple[float, float] = (0, 100)
 
 
@@ -36,18 +38,31 @@ def _ticks(low: float, high: float) -> Ticks:
     return [(100 * (value - low) / (high - low), f"{value:g}") for value in values]
 
 
-def sharp_picture(view: CloseUp) -> Picture:
-    """Paint a call and the sound around it."""
-    start, stop = np.interp([0, view.duration_s], [view.start_s, view.stop_s], [0, 100])
-    times, frequencies = _ticks(view.start_s * 1000, view.stop_s * 1000), _ticks(view.low_hz / 1e3, view.high_hz / 1e3)
-    return Picture(data_uri(view.image(), "image/jpeg"), view.duration_s, times, frequencies, (start, stop))
+def sharp_picture(
+    samples: np.ndarray,
+    rate: float,
+    start: int = 0,
+    stop: int | None = None,
+    *,
+    band: Band,
+    shape: tuple[int, int],
+    box: tuple[float, ...] = WHOLE,
+) -> Picture:
+    """Paint the call `samples[start:stop]` and the sound around it.
 
-
-def stretch_picture(samples: np.ndarray, rate: float, settings: Settings) -> Picture:
-    """Paint a stretch of a recording, such as a bout, over a study's band."""
-    band_hz, duration_s = (settings.fmin_hz or 0, min(settings.fmax_hz or rate, rate / 2)), len(samples) / rate
-    decibels = sharp_spectrogram(np.nan_to_num(samples), rate, band_hz=band_hz, shape=STRETCH_SHAPE)
-    return sharp_picture(CloseUp(decibels, duration_s, 0, duration_s, *band_hz))
+    A `box` zooms in. It gives the left, right, bottom and top of the part to paint, as shares of the whole picture.
+    """
+    first = max(0, min(int(box[0] * len(samples)), len(samples) - FEWEST_SAMPLES))
+    part, stop = samples[first : max(int(box[1] * len(samples)), first + FEWEST_SAMPLES)], stop or len(samples)
+    low, high = band.low_hz, band.high_hz
+    low, high = (low * (high / low) ** share if band.log else low + (high - low) * share for share in box[2:])
+    band = Band(low, high, band.log and high > 4 * low)
+    call = (start, stop) if box[1] - box[0] == 1 else ()  # which sets the brightness
+    image = close_up(part, rate, *call, band=band, shape=shape).image()
+    times = _ticks(1000 * (first - start) / rate, 1000 * (first + len(part) - start) / rate)
+    frequencies = [(100 * share, text) for share, text in band.ticks()]
+    left, right = np.interp([start, stop], [first, first + len(part)], [0, 100])
+    return Picture(data_uri(image, "image/jpeg"), (stop - start) / rate, times, frequencies, band.unit, (left, right))
 
 
 def picture(decibels: np.ndarray, duration_s: float, settings: Settings) -> Picture:

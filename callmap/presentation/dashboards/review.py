@@ -6,9 +6,8 @@ import numpy as np
 
 from callmap.analysis import spreading
 from callmap.presentation.dashboards import queues
-from callmap.presentation.dashboards.labelling import StudyPage
+from callmap.presentation.dashboards.labelling import JUNK, UNSURE, StudyPage
 from callmap.presentation.dashboards.widget import Dashboard, Request
-from callmap.study.reviews import CallChangedError
 from callmap.study.study import Study
 from helpers import spotter
 from helpers.errors import CallmapError, NotDefinedError
@@ -38,8 +37,7 @@ class ReviewPage(StudyPage):
         super().__init__(board, study)
         self.wants_blind, self.queue, self.min_confidence = blind, "suspect", spreading.MIN_CONFIDENCE
         self.keys: dict[str, str] = {}  # it only grows, so that a label keeps its key
-        self._displayed: dict[int, str] = {}  # the label that each call had on the screen
-        self._likely: list[int] = []
+        self.offered = (np.empty(0, int), np.empty(0, object))  # the calls and labels behind Accept predictions
         self._typical: dict[str, list[int]] = {}
 
     @property
@@ -52,7 +50,9 @@ class ReviewPage(StudyPage):
         super().show()
         self.wants_blind = self.wants_blind or self.board.memory.get("blind", False)
         self.queue = self.board.memory.get("queue", self.queue)
-        self.fill("page", queues=queues.QUEUES)
+        self.board.remember(blind=self.wants_blind)
+        self.fill("page")
+        self.fill("queues", queues=queues.QUEUES)
         self._next({})
 
     def seen(self) -> np.ndarray:
@@ -76,104 +76,82 @@ class ReviewPage(StudyPage):
                 spot["suggested_label"], f"suspicion {spot['suspicion']:.2f}", neighbours, spot["duplicate_of"]
             )
         label, confidence = self.study.predictions.labels[call], self.study.predictions.confidence[call]
-        note = "unlike anything labelled" if len(self.types) > 1 else "predictions need two different labels"
+        note = "unlike anything labelled" if len(self.known) > 1 else "predictions need two different labels"
         if label:
             note = f"the model predicts {self.named(label)}, with confidence {confidence:.2f}"
         return Opinion(label, note, self.nearest(call, TYPICAL))
 
     def typical(self, label: str, call: int, *, few: bool) -> list[int]:
-        """Give the most typical calls of one type, or a `few` of them, leaving out the `call` being judged."""
+        """Give the most typical calls with one label, or a `few` of them, leaving out the `call` being judged."""
         kept = [row for row in self._typical.get(label, []) if self.given[row] == label]
         if len(kept) <= TYPICAL:
             kept = self._typical[label] = typical_order(self.study.space, self.given, label).tolist()
         others = [row for row in kept if row != call]
-        if not self.blind or self.queue in ("unlabelled", "check"):  # their calls are no type's examples
+        if not self.blind or self.queue in ("unlabelled", "check"):  # their calls are no label's examples
             return others[: FEW if few else TYPICAL]
-        # A rare type always shows one call fewer, or the gap would give the label away.
+        # A rare label always shows one call fewer, or the gap would give the label away.
         return others[: min(FEW, len(kept) - 1)]
 
     def _next(self, request: Request, call: int | None = None) -> None:
         """Show `call`, or else the first that waits."""
         self.catch_up()
         self._line_up()
-        for label in self.types:
+        for label in self.known:
             self.keys.setdefault(label, KEYS[len(self.keys) : len(self.keys) + 1])
         if call is None and len(self.waiting.rows):
             call = int(self.waiting.rows[0])
-        if call is not None:
-            self._displayed[call] = self.labels[call]
-        self._likely = [row for row in self.waiting.rows[:2].tolist() if row != call][:1]
+        self._offer()
         self.fill("case", row=call)
-        self.fill("progress", "accept", "record")
+        self.fill("progress", "record", "questions")
         if call is not None and request.get("autoplay"):
             self.on_play(request | {"call": call})
-
-    def look_ahead(self) -> None:
-        """Paint the call that will probably come next."""
-        for call in self._likely:
-            self.picture(call)
-            for neighbour in [] if self.blind else self.opinion(call).neighbours:
-                self.tile(neighbour)
-        self._likely = []
 
     def on_options(self, request: Request) -> None:
         """Change the queue, or turn blind mode on or off."""
         self.wants_blind, self.queue = request["blind"], request["queue"]
         self.board.remember(blind=self.wants_blind, queue=self.queue)
         self.board.say("")
-        if "turn" in request:  # a button chose the queue, and the bar must follow
-            self.fill("page", queues=queues.QUEUES)
+        self.fill("queues", queues=queues.QUEUES)
         self._next(request)
 
     def on_decide(self, request: Request) -> None:
-        """Save a decision on the call shown, and move on. If its label has changed meanwhile, show it again."""
+        """Decide on the call shown, whose latest decision was then the one with this `stamp`, and move on."""
         call, choice = int(request["call"]), request["choice"]
-        label = self.typed_label(request["new_label"]) if choice == "typed" else request.get("label")
+        label = self.typed_label(request["new_label"]) if choice == "typed" else request.get("label", "")
         how = "suggestion" if choice == "accept" else "typed"
         if self.blind and not self.seen()[call]:
             how = "blind"
-        displayed = None if self.blind else self._displayed.get(call)
-        try:
-            self.decide([call], label, unsure=choice == "unsure", not_a_call=choice == "junk", how=how, seen=displayed)
-        except CallChangedError as error:
-            self.board.say(str(error), problem=True)
-            self._next(request, call)
-        else:
-            self._next(request)
+        self.decide(np.array([call]), {"junk": JUNK, "unsure": UNSURE}.get(choice, label), how, request["stamp"])
+        self._next(request)
 
     # A model's labels
 
-    def acceptable(self) -> np.ndarray:
-        """Give the rows whose prediction is confident enough, and would be a change."""
-        reviews, predictions = self.study.reviews, self.study.predictions
-        rows = predictions.above(self.min_confidence)
-        return rows[(reviews.decisions[rows] == "") & (predictions.labels[rows] != self.labels[rows])]
-
-    def on_confidence(self, request: Request) -> None:
-        """Count the predictions at or above the confidence in the box."""
-        if not request["min_confidence"] or not 0 <= float(request["min_confidence"]) <= 1:
-            raise CallmapError("Type a confidence from 0 to 1, such as 0.9.")
-        self.min_confidence = float(request["min_confidence"])
+    def _offer(self) -> None:
+        """Offer the predictions that are confident enough and would be a change, in the queues that are about them."""
+        if self.queue in ("unlabelled", "check"):
+            labels, rows = self.study.predictions.labels, self.study.predictions.above(self.min_confidence)
+            rows = rows[(self.study.reviews.decisions[rows] == "") & (labels[rows] != self.labels[rows])]
+            self.offered = (rows, labels[rows])
         self.fill("accept")
 
+    def on_confidence(self, request: Request) -> None:
+        """Offer the predictions at or above the confidence in the box. Without one from 0 to 1, there are none."""
+        typed = float(request["min_confidence"] or -1)
+        self.min_confidence = typed if 0 <= typed <= 1 else np.inf
+        self._offer()
+
     def on_accept(self, request: Request) -> None:
-        """Accept those predictions, as one action."""
-        self.catch_up()
-        self.on_confidence(request)
-        rows = self.acceptable()
-        if not len(rows):
-            raise CallmapError(
-                f"No new prediction has a confidence of {self.min_confidence:g} or more. Label a few calls of each "
-                "type first, or lower the confidence."
-            )
-        labels = self.study.predictions.labels[rows]
-        self.saved(self.study.reviews.accept(rows, labels, reviewer=self.reviewer), " Z undoes it; Check tests them.")
+        """Accept the predictions that were offered, as one action."""
+        action = self.study.reviews.accept(*self.offered, reviewer=self.reviewer)
+        if not action:
+            raise CallmapError("There is nothing to accept. Label a few calls of each kind, or lower the confidence.")
+        self.saved(action, " Z undoes it; Check tests them.")
         self._next(request)
 
     def checked(self) -> spreading.BlindCheck | None:
         """Give the result of the blind check so far."""
         try:
-            return spreading.blind_check(self.applied)
+            return spreading.blind_check(self.applied, undone=self.study.reviews.undone)
         except NotDefinedError:
             return None
 

@@ -9,7 +9,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stdout
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from helpers.log import log
 Request = dict[str, Any]
 
 WEB = Path(__file__).parent / "web"
+SCRIPTS = ("map", "slots", "connection", "widget")
 # The style sheet hides this while the dashboard beside it is alive.
 RERUN = '<p class="callmap-rerun">If no dashboard appears here, as after reopening a notebook, run its cells again.</p>'
 
@@ -32,7 +33,7 @@ RERUN = '<p class="callmap-rerun">If no dashboard appears here, as after reopeni
 class Dashboard(anywidget.AnyWidget):
     """Shows one of its `pages` at a time, starting with the one called `first`, given the `study` and `options`."""
 
-    _esm = "\n".join((WEB / f"{name}.js").read_text(encoding="utf-8") for name in ("map", "connection", "widget"))
+    _esm = "\n".join((WEB / f"{name}.js").read_text(encoding="utf-8") for name in SCRIPTS)
     _css = (WEB / "widget.css").read_text(encoding="utf-8")
     first = traitlets.Unicode().tag(sync=True)
 
@@ -65,7 +66,8 @@ class Dashboard(anywidget.AnyWidget):
 
     def reply(self, content: bytes | None = None, **message: Any) -> None:
         """Send a message, with a file if it needs one, to the view that asked."""
-        self.send(message | {"view": self.request.get("view")}, None if content is None else [content])
+        asked = {name: self.request.get(name) for name in ("view", "serial")}
+        self.send(message | asked, None if content is None else [content])
 
     def say(self, text: str, *, problem: bool = False) -> None:
         """Put a sentence at the foot of the page."""
@@ -78,7 +80,7 @@ class Dashboard(anywidget.AnyWidget):
 
     def answer(self, request: Request) -> None:
         """Carry out one request from the browser. What goes wrong is shown on the page."""
-        self.memory = request.pop("memory", self.memory)
+        self.memory |= request.pop("memory", {})
         self.request = request
         try:
             self._carry_out(request["do"], request)
@@ -88,10 +90,7 @@ class Dashboard(anywidget.AnyWidget):
             self.say(f"Something unexpected went wrong: {error!r}", problem=True)
             raise
         finally:
-            self.reply(done=request.get("serial"))
-        if self.page:
-            with suppress(CallmapError, OSError):  # it is said if the page comes to need what failed
-                self.page.look_ahead()
+            self.reply(done=True)
 
     def _carry_out(self, action: str, request: Request) -> None:
         if action == "plotly":

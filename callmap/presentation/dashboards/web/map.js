@@ -7,6 +7,7 @@ const POINTER = {
   bgcolor: "#101828", bordercolor: "#fff", borderpad: 3, font: { color: "#fff" },
 };
 const CLICK_PIXELS = 5;
+const REACH_PIXELS = 20; // as far as plotly looks for a point to hover over
 
 // `extent` has the whole map's [low, high] on each axis, so that no point moves when a filter hides others.
 function layoutOf(extent) {
@@ -20,9 +21,10 @@ function layoutOf(extent) {
   return { ...shared, scene, margin: { l: 0, r: 0, t: 0, b: 0 } };
 }
 
-// `on` has the functions hover(call), pick(call), dragged() and select(calls, add).
+// `on` has the functions hover(call), leave(), pick(call), select(calls, add) and resize().
 function callMap(element, on) {
-  let flat = true, hovered = null, marked = null, pressed = null, lassoing = false, listening = false;
+  let flat = true, hovered = null, marked = null, listening = false, released = Promise.resolve();
+  const size = () => ({ width: element.clientWidth, height: element.clientHeight });
   const probe = document.createElement("canvas").getContext("webgl"), hasWebGL = Boolean(probe);
   probe?.getExtension("WEBGL_lose_context")?.loseContext(); // a browser allows only a few at a time
 
@@ -37,30 +39,55 @@ function callMap(element, on) {
       if (hovered !== points[0].customdata) on.hover((hovered = points[0].customdata));
     });
     element.on("plotly_unhover", () => (hovered = null));
-    element.on("plotly_click", ({ points }) => flat && on.pick(points[0].customdata));
-    element.on("plotly_selecting", () => (lassoing = true));
-    element.on("plotly_selected", (lasso) => {
-      if (lasso?.lassoPoints) on.select(lasso.points.flatMap((point) => point.customdata ?? []), pressed.shiftKey);
-    });
-    element.addEventListener("pointerdown", (press) => {
-      pressed = press;
-      lassoing = false;
-      addEventListener("pointerup", released, { capture: true, once: true });
-    }, true);
-    new ResizeObserver(() => element.offsetParent && Plotly.Plots.resize(element)).observe(element);
+    element.addEventListener("pointerdown", follow, true);
+    element.addEventListener("pointerleave", ({ buttons }) => flat && !buttons && on.leave());
+    new ResizeObserver(on.resize).observe(element);
   }
 
-  function released({ x, y }) {
-    const still = Math.hypot(x - pressed.x, y - pressed.y) < CLICK_PIXELS;
-    if (!flat && still && hovered !== null) on.pick(hovered); // in 3D, plotly misses quick clicks and repeats slow ones
-    if (lassoing) on.dragged();
+  // Each call on the 2D map, with its place in the window.
+  function places() {
+    const box = element.querySelector(".nsewdrag").getBoundingClientRect(), { xaxis, yaxis } = element.layout;
+    const share = (value, { range: [low, high] }) => (value - low) / (high - low);
+    return element.data.flatMap(({ x, y, customdata = [] }) => customdata.map((call, i) =>
+      ({ call, x: box.left + box.width * share(x[i], xaxis), y: box.bottom - box.height * share(y[i], yaxis) })));
+  }
+
+  // Plotly draws the lasso, but does not choose its calls: it names them late, and misses the moves that a busy
+  // browser merges into one event, which cuts the lasso's corners.
+  function follow(press) {
+    if (press.button || (flat && !press.target.matches(".nsewdrag"))) return;
+    const outline = new Path2D(), following = new AbortController(), options = { capture: true, signal: following.signal };
+    const from = ({ x, y }) => Math.hypot(x - press.x, y - press.y);
+    let still = true;
+    outline.moveTo(press.x, press.y);
+    addEventListener("pointermove", (move) => {
+      for (const step of [...(move.getCoalescedEvents?.() ?? []), move]) {
+        outline.lineTo(step.x, step.y);
+        still &&= from(step) < CLICK_PIXELS;
+      }
+    }, options);
+    released = new Promise((resolve) => following.signal.addEventListener("abort", () => setTimeout(resolve)));
+    addEventListener("pointercancel", () => following.abort(), options);
+    addEventListener("pointerup", () => {
+      following.abort();
+      if (still) {
+        const near = flat ? places().filter((place) => from(place) < REACH_PIXELS) : [];
+        const call = flat ? near.sort((one, other) => from(one) - from(other))[0]?.call : hovered;
+        if (Number.isInteger(call)) on.pick(call);
+      } else if (flat && element.layout.dragmode === "lasso") {
+        const canvas = document.createElement("canvas").getContext("2d");
+        on.select(places().filter(({ x, y }) => canvas.isPointInPath(outline, x, y)).map(({ call }) => call), press.shiftKey);
+      }
+    }, options);
   }
 
   return {
     async draw(traces, extent) {
+      await released; // the points stay where they are while the user drags among them
       flat = extent.length === 2;
       if (flat && !hasWebGL) for (const trace of traces) trace.type = "scatter"; // slower, but it draws anywhere
-      const layout = layoutOf(extent), buttons = flat ? ["lasso2d", "pan2d", "autoScale2d"] : ["resetCameraDefault3d"];
+      const layout = { ...layoutOf(extent), ...size() };
+      const buttons = flat ? ["lasso2d", "pan2d", "autoScale2d"] : ["resetCameraDefault3d"];
       (layout.scene ?? layout).annotations = pointer();
       await Plotly.react(element, traces, layout, { ...PLOT_OPTIONS, modeBarButtons: [buttons] });
       element.dataset.dimensions = extent.length;
@@ -68,7 +95,15 @@ function callMap(element, on) {
       listening = true;
     },
 
-    mark(call) {
+    async resize() {
+      await released;
+      const { width, height } = size();
+      if (width && (width !== element.layout.width || height !== element.layout.height)) await Plotly.relayout(element, size());
+    },
+
+    async mark(call) {
+      await released;
+      if (marked?.call === call?.call) return;
       marked = call;
       return Plotly.relayout(element, { [flat ? "annotations" : "scene.annotations"]: pointer() });
     },
@@ -81,6 +116,7 @@ function callMap(element, on) {
       if (!shown) return Plotly.relayout(element, { "xaxis.autorange": true, "yaxis.autorange": true });
     },
 
+    element,
     remove: () => Plotly.purge(element),
   };
 }
