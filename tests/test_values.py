@@ -265,10 +265,17 @@ def test_the_nearest_folder_that_can_be_a_label_is(folder, place):
     assert sorted(rows_of(folder / "clips")["label"]) == ["bark"] * 3 + ["gr\u00fcnt"] * 3
 
 
-@pytest.mark.parametrize("side", [{"peep": [0.1, 0.9] * 3, "trill": 0.95}, {"start": START[:6], "end": END[:6]}])
-def test_a_side_table_does_not_stop_the_run(folder, side):
+@pytest.mark.parametrize(
+    ("name", "side"),
+    [
+        ("a_scores.csv", {"peep": [0.1, 0.9] * 3, "trill": 0.95}),
+        ("a_scores.csv", {"start": START[:6], "end": END[:6]}),
+        ("scores.csv", {"file": FILE}),
+    ],
+)
+def test_a_side_table_does_not_stop_the_run(folder, name, side):
     CALLS[["start", "end", "label"]][:6].to_csv("a.csv", index=False)
-    pd.DataFrame(side).assign(n=N, score=0.5).to_csv("a_scores.csv", index=False)
+    pd.DataFrame(side).assign(n=N, score=0.5).to_csv(name, index=False)
     assert calls(rows_of(folder)) == EXPECTED[:6]
 
 

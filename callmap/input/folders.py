@@ -49,7 +49,9 @@ def _kinds(tables: Tables, settings: Settings, recordings: Recordings) -> dict[s
         if layout.selections or (timed and (of_its_own or one_each)):
             return "annotations"
         is_log = not (timed or (filenames and not headerless) or _TABLE_NAME.search(name))
-        return "stray" if is_log or (of_its_own and not labels) else listing
+        if is_log or (of_its_own and not labels):
+            return "stray"
+        return "side table" if not timed and 2 * len(files[name]) <= len(tables[name]) else listing
 
     return {name: kind(name) for name in tables}
 
@@ -158,10 +160,11 @@ def tables_in(
         for kind, tables in _sort_files(root, ours, settings, recordings, ours_too=True).items():
             kinds[kind] |= tables
     marks, untimed = kinds["annotations"], kinds["list of clips"]
-    call_tables = kinds["call table"] or untimed
+    # Beside annotations, a table with several rows a recording and no times only says more of their calls.
+    call_tables = kinds["call table"] or untimed | ({} if marks else kinds["side table"])
     _check_strays(kinds["stray"], call_tables, marks, root, recordings)
 
-    if marks and call_tables is untimed and (first := next(iter(untimed), None)):
+    if marks and (first := min(call_tables.keys() & untimed, default=None)):
         raise CallmapError(
             f"{root} holds annotations, and also {first!r}, which lists files without times. If that describes "
             f"the recordings, set recordings_table={first}. If it lists the calls, give it as the source."
@@ -179,6 +182,6 @@ def tables_in(
             f"Passed over, as callmap's own output: {quote_list(passed_over, most=3)}. To use such a file, with any "
             "changes that you made to it, give it as the source, or add it with more_calls=FOLDER."
         )
-    if ignored := [name for name in kinds["stray"] | untimed if name not in call_tables]:
+    if ignored := [name for name in kinds["stray"] | kinds["side table"] | untimed if name not in call_tables]:
         notes.append(f"Ignored, as neither audio, call table nor annotations: {quote_list(ignored, most=3)}.")
     return call_tables or marks or _regions_inside(home, notes)

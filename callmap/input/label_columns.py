@@ -8,7 +8,8 @@ from callmap.input.headers import RESERVED, Roles, is_measurement, layout_of, ma
 # Headers that give the label only where the usual ones do not.
 _LOOSE = (
     "name|cluster|behaviou?r|text|tag|event|kind|sonotype|vocali[sz]ation"
-    "|(song|note|usv|voc|call|signal|element|event|cluster|class|label)(type|name|label)|(cluster|class|label)id"
+    "|(song|note|usv|voc|call|signal|element|event|cluster|class|label)(type|name|label)"
+    "|(cluster|class|label)id|(primary|true|manual)label|species(id|code|name)"
 )
 # Headers that describe a call and do not name it, and what editors call their kinds of marker.
 _DESCRIBING = (

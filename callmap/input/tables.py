@@ -143,7 +143,9 @@ def calls_of_table(
     starts = np.zeros(len(table))  # Raven's own times run on through a sequence of files
     if roles["file_offset"]:
         starts = _in_sequence(onset, values["file_offset"], filenames, path, settings)
-    elif layout.selections and re.match("begin|end", normalise(roles["filename"] or "")) and not settings.recording:
+    elif (
+        layout.selections and re.match("begin|end|sound", normalise(roles["filename"] or "")) and not settings.recording
+    ):
         starts = times.sequence_starts(onset, offset, filenames, recordings, name)
     onset, offset = (np.where(starts, np.round(time - starts, 9), time) for time in (onset, offset))
 

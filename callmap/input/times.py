@@ -96,9 +96,12 @@ def sequence_starts(
     """
     keys = recordings.keys(files, table, len(files))
     named = list(dict.fromkeys(keys[row] for row in np.argsort(onset) if files[row]))
-    if not named[1:] and (not named or is_named_after(table, named[0][0]) or np.isnan(recordings.lengths_s(named))):
-        return np.zeros(len(keys))  # Raven names a table after the first file of its sequence
     lengths = recordings.lengths_s(keys)
+    within = not (np.fmax(onset, offset) > lengths + SLACK_S).any() and not np.isnan(lengths).all()
+    # Raven names a table after the first file of its sequence.
+    is_first = len(named) == 1 and is_named_after(table, named[0][0])
+    if (is_first and within) or (not named[1:] and np.isnan(lengths).all()):
+        return np.zeros(len(keys))
 
     def running_through(sequence: list[Key]) -> list[np.ndarray]:
         """Give the starts in that sequence, if every selection then begins in its own file."""
@@ -106,14 +109,14 @@ def sequence_starts(
         start = np.array([starts.get(key, 0) for key in keys])
         return [start] if not ((onset < start - SLACK_S) | (onset > start + lengths) | np.isnan(start)).any() else []
 
-    within = not (np.fmax(onset, offset) > lengths + SLACK_S).any() and not np.isnan(lengths).all()
-    fitting = [np.zeros(len(keys))] * within + (running_through(named) if named[1:] else [])
+    fitting = [np.zeros(len(keys))] * (within or is_first) + (running_through(named) if named[1:] else [])
     # Files with no selection may have been part of it. The table does not say so, and they only cast doubt.
     with_others = running_through(recordings.with_neighbours(named))
     if len(fitting) == 1 and all(np.allclose(start, fitting[0]) for start in with_others):
         return fitting[0]
+    verdict = "allow both" if fitting and not is_first else "fit neither"
     raise CallmapError(
         f"The times in {table} may lie within each file, or run on through a sequence of files, and the lengths of "
-        f"{quote_list(name for name, _ in named)} {'allow both' if fitting else 'fit neither'}. In Raven, add the "
+        f"{quote_list(name for name, _ in named)} {verdict}. In Raven, add the "
         "measurement 'File Offset (s)' and save the table again."
     )
