@@ -5,15 +5,7 @@ from typing import Any
 
 from helpers.errors import CallmapError
 from helpers.plots import closeups
-from helpers.plots.closeups import (  # noqa: F401
-    RANGE_DB,
-    Band,
-    CloseUp,
-    common_spans,
-    margin_for,
-    sharp_spectrogram,
-    sharp_window,
-)
+from helpers.plots.closeups import Band, CloseUp, margin_for, sharp_spectrogram  # noqa: F401
 
 
 def band_for(study: Any, calls: Iterable[int]) -> Band:

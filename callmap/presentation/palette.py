@@ -1,6 +1,5 @@
 """The colours and names of a study's labels. It loads quickly, without matplotlib."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -36,12 +35,6 @@ def study_colours(study: Study) -> dict[str, str]:
     return usual
 
 
-def colours_in(study: Study, values: Iterable[str]) -> dict[str, str]:
-    """Colour `values` as the study's call types if that is what they are, and otherwise so as not to look like them."""
-    known, names = study_colours(study), encode(list(values))[0]
-    return known if known.keys() >= set(names) else colours(names, palette=OTHER_PALETTE)
-
-
 def _as_hex(colour: str) -> str:
     from matplotlib.colors import to_hex
 
@@ -65,6 +58,4 @@ def unused_settings(study: Study) -> list[str]:
 
 def given_by_model(study: Any) -> np.ndarray:
     """Mark the calls whose label a model gave, shape (calls,)."""
-    if not hasattr(study, "reviews"):  # projected calls keep their source's labels
-        return np.zeros(len(study.calls), bool)
-    return np.asarray(study.reviews.labelled_by == "model")
+    return getattr(study, "by_model", np.zeros(len(study.calls), bool))  # projected calls keep their source's labels

@@ -172,6 +172,8 @@ def _extent(samples: np.ndarray, rate: float, limits_hz: tuple[float, float]) ->
     decibels, edges = 10 * np.log10(energy / np.diff(starts)), (starts - 0.5) * hz[1]
     background = np.median(np.repeat(decibels, np.diff(starts)))
     loud = decibels >= np.clip(background + 6, decibels.max() - SPAN_DB[1], decibels.max() - SPAN_DB[0])
+    # A faint, broad call beside a loud rumble is weak at each frequency, but not in all.
+    loud |= (decibels > background + 6) & (energy > energy.max() / 10 ** (SPAN_DB[1] / 10))
     tenth, most = np.interp([0.1, 0.75], np.cumsum([0, *energy * loud]) / energy[loud].sum(), edges)
     return edges[:-1][loud][0], edges[1:][loud][-1], tenth, most
 

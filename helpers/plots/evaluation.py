@@ -51,7 +51,9 @@ def neighbour_scores(
     room: Any = {"size": (side + names + 1.4, height + names + 0.9), "least": 1.2 + names + 0.5 * side, "margin": 0}
     figure, axes = layout.panels(len(show) * len(results), columns=columns, ax=ax, **room)
     # Each label needs a row and a column of the smallest type.
-    inches = figure.get_size_inches() / axes[0].get_gridspec().get_geometry()[::-1] - names * layout.type_scale() - 0.7
+    inches = (
+        figure.get_size_inches() / axes[0].get_gridspec().get_geometry()[::-1] - names * layout.type_scale() - (1, 0.7)
+    )
     kept = shares.nlargest(max(8, int(inches.min() * 72 / 5.2))).index
     for panel, ((name, one), kind) in zip(axes, product(results.items(), show), strict=True):
         rows = [label for label in one.P.index if label in kept]

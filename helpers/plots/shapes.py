@@ -53,7 +53,7 @@ def _draw_distances(ax: Any, fits: Mapping[str, ShapeFit], distances: pd.DataFra
     names = [palette.named(label) + " *" * bool(fit.warnings) for label, fit in fits.items()]
     table = distances.set_axis(names).set_axis(names, axis=1)
     layout.colour_bar(matrix(ax, table, digits=1, types=(False, False), cmap="Blues", vmin=0), "Distance (dB)")
-    ax.set(title="Distances between shapes\n(diagonal: two halves of one type)", box_aspect=1)
+    ax.set(title="Distances between shapes\n(diagonal: two halves of one type)")
     if doubts := _verdicts(*fits.values()):
         ax.set_xlabel(f"* Doubtful fit. {doubts}.", color=WARNING, fontsize="small", wrap=True)
 
@@ -113,5 +113,5 @@ def latent_shapes(
         look = {"va": "bottom", "color": WARNING, "fontsize": "small", "in_layout": False}
         panel.axes[0].annotate(_verdicts(fit), (0, 0), xycoords=title, **look)
     if distances is not None:
-        _draw_distances(parts[1].subplots(), fits, distances)
+        _draw_distances(parts[1].add_subplot(1, 4, (1, 4) if columns == 1 else (2, 3)), fits, distances)
     return figure

@@ -19,7 +19,7 @@ from callmap.study.study import Study
 from callmap.study.verdict import Comparison, trait_title
 from helpers.labels import encode
 from helpers.plots import layout
-from helpers.plots.palette import GREY, distinct, shown
+from helpers.plots.palette import GREY, colours, distinct, shown
 from helpers.plots.tables import matrix
 from helpers.shuffling import ALPHA
 
@@ -186,7 +186,7 @@ def _confusion(ax: Axes, study: Study, found: Comparison) -> None:
 def _units(ax: Axes, study: Study, found: Comparison) -> None:
     assert found.classification
     table, names = found.classification.by_unit, found.classification.confusion.index
-    palette = style.colours_in(study, names)
+    palette = colours(names)
     rows = pd.Index(names).get_indexer(table["group"]) + np.random.default_rng(0).uniform(-0.25, 0.25, len(table))
     areas = 8 + 60 * table["calls"] / table["calls"].max()
     ax.scatter(100 * table["correct"], rows, areas, [palette[name] for name in table["group"]], alpha=0.7, linewidth=0)

@@ -5,31 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from callmap.presentation.palette import colours_in, display_name, given_by_model, study_colours  # noqa: F401
+from callmap.presentation.palette import study_colours
 from callmap.study.study import Study
 from helpers.plots import layout, palette
-from helpers.plots.layout import (  # noqa: F401
-    BAR,
-    INK,
-    LINES,
-    MAX_ROWS,
-    SPECTROGRAM_COLOURS,
-    Figure,
-    asked_width,
-    caption,
-    check_drawable,
-    colour_bar,
-    dot,
-    is_narrow,
-    label_ticks,
-    legend,
-    note,
-    panels,
-    subplots,
-    title,
-    type_scale,
-)
-from helpers.plots.palette import GREY, OTHER_PALETTE, PALETTE, UNLABELLED, colours, named, shown  # noqa: F401
+from helpers.plots.layout import SPECTROGRAM_COLOURS  # noqa: F401
 
 
 def _looks(study: Any) -> dict[str, Any]:

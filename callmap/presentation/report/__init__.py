@@ -19,6 +19,7 @@ import pandas as pd
 from markupsafe import Markup
 
 from callmap import files
+from callmap.presentation.palette import display_name
 from callmap.presentation.plots import style
 from callmap.presentation.report import (
     clusters,
@@ -37,6 +38,7 @@ from callmap.presentation.report import (
     types,
 )
 from callmap.study.study import Study
+from helpers.plots.layout import Figure
 
 FOLDER = Path(__file__).parent
 SECTIONS = (
@@ -68,7 +70,7 @@ def _sections(study: Study, only: dict[str, parts.Section] | None = None) -> Ite
             yield module, section
 
 
-def report_figures(study: Study) -> dict[str, Callable[[], style.Figure]]:
+def report_figures(study: Study) -> dict[str, Callable[[], Figure]]:
     """Give a function that draws each figure of the report, by name. It may raise `NotDefinedError`."""
     return {name: draw for _, section in _sections(study) if section for name, draw in section.figures.items()}
 
@@ -100,7 +102,7 @@ def render_report(study: Study, *, only: dict[str, parts.Section] | None = None)
     With `only`, the page holds just those sections, which are given ready built, by the names of their modules.
     """
     templates = _templates()
-    figures: dict[str, Callable[[], style.Figure]] = {}
+    figures: dict[str, Callable[[], Figure]] = {}
     shared = {
         "study": study,
         "settings": study.settings,
@@ -108,7 +110,7 @@ def render_report(study: Study, *, only: dict[str, parts.Section] | None = None)
         "rows": parts.TABLE_ROWS,
         "labelling": parts.labelling(study),
         "colours": style.study_colours(study),
-        "display_name": partial(style.display_name, study),
+        "display_name": partial(display_name, study),
         "draw": lambda name: parts.guarded(parts.picture, figures[name]),
         "groups_found": None if only else parts.guarded(lambda: study.types),
         "close_ups": partial(parts.close_ups, study),

@@ -3,7 +3,6 @@
 import pandas as pd
 
 from callmap.analysis.spreading import blind_check
-from callmap.presentation.plots import style
 from callmap.presentation.report.parts import Section, attempt, labelling
 from callmap.study.study import Study
 
@@ -16,7 +15,7 @@ def build(study: Study) -> Section | None:
     given = labelling(study)
     if not given.labelled and not given.changed and not study.reviews.not_a_call.any():
         return None
-    by_model = style.given_by_model(study)
+    by_model = study.by_model
     by_person = (study.labels != study.source_labels) & ~by_model
     calls = pd.DataFrame({"caller": study.callers, "person": by_person, "model": by_model}).replace(
         {"caller": {"": None}}

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from callmap.presentation import closeups, listening
-from callmap.presentation.plots import style
 from callmap.presentation.plots.of_study import call_title
 from callmap.study.study import Study
 from helpers.errors import CallmapError, NotDefinedError
 from helpers.labels import encode
+from helpers.plots.closeups import Band, common_spans, margin_for
+from helpers.plots.layout import Figure
 
 # These keep the page at a few megabytes, whatever the size of the study.
 CLOSE_UP_PIXELS = (260, 180)
@@ -34,7 +35,7 @@ class Section:
     """
 
     facts: dict[str, Any] = field(default_factory=dict)
-    figures: Mapping[str, Callable[[], style.Figure]] = field(default_factory=dict)
+    figures: Mapping[str, Callable[[], Figure]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ class Labelling:
 
 def labelling(study: Study) -> Labelling:
     """Tell where a study's current labels come from."""
-    labels, source, by_model = study.labels, study.source_labels, style.given_by_model(study)
+    labels, source, by_model = study.labels, study.source_labels, study.by_model
     independent = bool((source != "").any())
     return Labelling(
         names=encode(labels)[0],
@@ -115,7 +116,7 @@ def labelling(study: Study) -> Labelling:
     )
 
 
-def picture(draw: Callable[[], style.Figure]) -> dict[str, Any]:
+def picture(draw: Callable[[], Figure]) -> dict[str, Any]:
     """Draw a figure for the page."""
     figure = draw()
     return {"src": listening.data_uri(figure.png(DPI), "image/png"), "width": round(100 * figure.get_figwidth())}
@@ -133,13 +134,13 @@ def close_ups(study: Study, calls: Sequence[int], titles: Sequence[str] | None =
     if not calls:
         return []
     titles = [call_title(study, call) for call in calls] if titles is None else titles
-    spans_s = closeups.common_spans(study.calls["duration_s"].iloc[calls])
+    spans_s = common_spans(study.calls["duration_s"].iloc[calls])
     band = closeups.band_for(study, calls)
     return [_close_up(study, *one, band) for one in zip(calls, titles, spans_s, strict=True)]
 
 
-def _close_up(study: Study, call: int, title: str, span_s: float, band: closeups.Band) -> dict[str, Any]:
-    margin_s = closeups.margin_for(study.calls["duration_s"].iat[call], span_s)
+def _close_up(study: Study, call: int, title: str, span_s: float, band: Band) -> dict[str, Any]:
+    margin_s = margin_for(study.calls["duration_s"].iat[call], span_s)
     view = closeups.close_up(study, call, band=band, margin_s=margin_s, shape=CLOSE_UP_PIXELS)
     whole_s = view.duration_s + 2 * margin_s
 

@@ -7,11 +7,12 @@ import pandas as pd
 
 from callmap.analysis import inventory
 from callmap.analysis.types import ENOUGH_CALLS, branches
-from callmap.presentation import palette, plots
+from callmap.presentation import plots
 from callmap.presentation.report.parts import Section, attempt, labelling
 from callmap.study.catalogue import catalogue, hash_order
 from callmap.study.study import Study
 from helpers import clustering
+from helpers.plots import palette
 
 TITLE = "What types of call are there?"
 LINK = "Types"
