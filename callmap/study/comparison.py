@@ -1,6 +1,8 @@
 """`compare`: which of a study's calls take part in a comparison, and in what units (docs/comparing.md)."""
 
+import json
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -127,6 +129,12 @@ def compare(
         repertoires=repertoires,
         background=background,
     )
+
+
+def repeat(study: Study, record: Path) -> Comparison:
+    """Make the comparison that a saved `record` describes again, on the study as it is now."""
+    saved = json.loads(record.read_bytes())
+    return compare(study, saved["by"], **saved.get("asked", {}))
 
 
 def _check(column: str, **asked: Any) -> None:

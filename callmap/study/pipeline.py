@@ -150,6 +150,11 @@ class Pipeline:
         return self._call_set.rows.sort_index()
 
     @property
+    def columns_read(self) -> dict[str, str]:
+        """The source's `label_column` and `individual_column`, where it has them."""
+        return self._call_set.columns_read
+
+    @property
     def notes(self) -> list[str]:
         """Sentences on how the source was read."""
         return list(map(in_toml, self._measured.notes)) if self.recipe.file else self._measured.notes

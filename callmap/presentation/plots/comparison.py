@@ -1,6 +1,5 @@
 """The plots of `helpers.compare`."""
 
-import json
 import re
 from collections.abc import Callable
 from functools import cache, partial
@@ -104,8 +103,7 @@ def figures(study: Study) -> dict[str, Callable[[], layout.Figure]]:
 
     @cache
     def repeated(stem: str) -> Comparison:
-        record = json.loads((study.folder / f"{stem}.json").read_bytes())
-        return comparison.compare(study, record["by"], **record.get("asked", {}))
+        return comparison.repeat(study, study.folder / f"{stem}.json")
 
     def draw(plot: Callable[..., layout.Figure], stem: str) -> layout.Figure:
         return plot(study, repeated(stem))
