@@ -24,7 +24,7 @@ from helpers.evaluation import chance_level, neighbour_scores, stratified_sample
 from helpers.labels import comparable_types, decode, encode_for
 from helpers.log import log
 from helpers.parallel import run_tasks
-from helpers.spaces import Neighbours, Space, VectorSpace
+from helpers.spaces import Neighbours, Space, VectorSpace, as_space
 
 LIMIT = 2000
 MAX_RECIPES = 1000
@@ -37,25 +37,25 @@ GRID_SETTINGS = [name for name in _RECIPE if name not in _FIXED]
 Row = dict[str, Any]
 
 
-def subset(space: Space, rows: Any) -> Space:
+def subset(space: Any, rows: Any) -> Space:
     """Copy the calls at `rows` into a space of their own, in memory, where they are numbered from 0.
 
     Parameters
     ----------
-    space : Space
+    space : (calls, features) array, or Space
     rows : sequence of int
     """
-    return space.subset(rows)
+    return as_space(space).subset(rows)
 
 
 def compare_spaces(
-    spaces: Mapping[str, Space], labels: Any, *, k: int = 5, groups: Any = None, within: Sequence[Any] = ()
+    spaces: Mapping[str, Any], labels: Any, *, k: int = 5, groups: Any = None, within: Sequence[Any] = ()
 ) -> pd.DataFrame:
     """Score named spaces that hold the same calls.
 
     Parameters
     ----------
-    spaces : dict of Space
+    spaces : dict of name -> (calls, features) array, or Space
     labels : (calls,) text
     k : int
         Neighbours to score.
@@ -74,7 +74,7 @@ def compare_spaces(
 
 
 def sample_size(
-    space: Space,
+    space: Any,
     labels: Any,
     settings: Settings,
     *,
@@ -90,7 +90,7 @@ def sample_size(
 
     Parameters
     ----------
-    space : Space
+    space : (calls, features) array, or Space
     labels : (calls,) text
     settings : Settings
         Supplies k, the seed and UMAP's parameters.
@@ -127,7 +127,7 @@ def sample_size(
 
 
 def class_imbalance(
-    space: Space, labels: Any, settings: Settings, *, repeats: int = 3, limit: int = LIMIT
+    space: Any, labels: Any, settings: Settings, *, repeats: int = 3, limit: int = LIMIT
 ) -> pd.DataFrame:
     """Score each type in the "full" set, in a "balanced" one, and in one "reduced" to that size but not balanced.
 
@@ -135,7 +135,7 @@ def class_imbalance(
 
     Parameters
     ----------
-    space : Space
+    space : (calls, features) array, or Space
     labels : (calls,) text
     settings : Settings
         Supplies k, the seed and UMAP's parameters.
@@ -170,7 +170,7 @@ def class_imbalance(
 
 
 def umap_parameters(
-    space: Space,
+    space: Any,
     labels: Any,
     settings: Settings,
     *,
@@ -185,7 +185,7 @@ def umap_parameters(
 
     Parameters
     ----------
-    space : Space
+    space : (calls, features) array, or Space
     labels : (calls,) text
     settings : Settings
         Supplies k, the seed and UMAP's parameters.
@@ -217,7 +217,7 @@ def umap_parameters(
 
 
 def seeds(
-    space: Space,
+    space: Any,
     labels: Any,
     settings: Settings,
     *,
@@ -230,7 +230,7 @@ def seeds(
 
     Parameters
     ----------
-    space : Space
+    space : (calls, features) array, or Space
     labels : (calls,) text
     settings : Settings
         Supplies k, the seed and UMAP's parameters.
@@ -354,13 +354,11 @@ def _stated_sample(codes: np.ndarray, limit: int, seed: int) -> np.ndarray:
     return rows
 
 
-def _sample(
-    space: Space, labels: Any, units: np.ndarray, limit: int, seed: int
-) -> tuple[Space, np.ndarray, np.ndarray]:
+def _sample(space: Any, labels: Any, units: np.ndarray, limit: int, seed: int) -> tuple[Space, np.ndarray, np.ndarray]:
     """Keep the unlabelled calls too, since they are on the study's own map."""
     labels, codes = _checked(len(space), labels, limit)
     rows = _stated_sample(codes + 1, limit, seed)
-    return space.subset(rows), labels[rows], units[rows]
+    return subset(space, rows), labels[rows], units[rows]
 
 
 def _table(runs: list[Row], task: Callable[..., list[Row]], arguments: list[Any], title: str) -> pd.DataFrame:
@@ -371,7 +369,7 @@ def _table(runs: list[Row], task: Callable[..., list[Row]], arguments: list[Any]
 # The tasks
 
 
-def _score(space: Space, labels: Any, units: np.ndarray, k: int) -> list[Row]:
+def _score(space: Any, labels: Any, units: np.ndarray, k: int) -> list[Row]:
     groups = units[:, 0] if (units[:, 0] != "").any() else None
     scores, across = neighbour_scores(space, labels, k=k), np.nan
     if groups is not None:
@@ -381,26 +379,20 @@ def _score(space: Space, labels: Any, units: np.ndarray, k: int) -> list[Row]:
     return [{"calls": len(space), "S": scores.S, "S_across": across, "chance": chance}]
 
 
-def _map(neighbours: Neighbours, settings: Settings, dimensions: int = 3) -> np.ndarray:
-    links = slice(settings.n_neighbors - 1)
-    nearest = Neighbours(neighbours.indices[:, links], neighbours.distances[:, links])
-    return embed(nearest, n_components=dimensions, min_dist=settings.min_dist, seed=settings.seed)
+def _both_spaces(space: Any, rows: np.ndarray, settings: Settings) -> dict[str, Space]:
+    part = subset(space, rows)
+    points = embed(part, n_neighbors=settings.n_neighbors, min_dist=settings.min_dist, seed=settings.seed)
+    return {"original": part, "map": VectorSpace(points)}
 
 
-def _both_spaces(space: Space, rows: np.ndarray, settings: Settings) -> dict[str, Space]:
-    part = space.subset(rows)
-    return {"original": part, "map": VectorSpace(_map(part.neighbours(settings.n_neighbors - 1), settings))}
-
-
-def _score_subset(space: Space, rows: np.ndarray, labels: Any, units: np.ndarray, settings: Settings) -> list[Row]:
+def _score_subset(space: Any, rows: np.ndarray, labels: Any, units: np.ndarray, settings: Settings) -> list[Row]:
     spaces = _both_spaces(space, rows, settings)
     return [{"space": name} | _score(one, labels, units, settings.k)[0] for name, one in spaces.items()]
 
 
-def _score_types(space: Space, rows: np.ndarray, labels: np.ndarray, settings: Settings) -> list[Row]:
-    found = {
-        name: neighbour_scores(one, labels, k=settings.k) for name, one in _both_spaces(space, rows, settings).items()
-    }
+def _score_types(space: Any, rows: np.ndarray, labels: np.ndarray, settings: Settings) -> list[Row]:
+    spaces = _both_spaces(space, rows, settings)
+    found = {name: neighbour_scores(one, labels, k=settings.k) for name, one in spaces.items()}
     return [
         {"space": name, "label": label, "calls": (labels == label).sum(), "P": share, "chance": scores.chance[label]}
         for name, scores in found.items()
@@ -411,10 +403,12 @@ def _score_types(space: Space, rows: np.ndarray, labels: np.ndarray, settings: S
 def _score_map(
     neighbours: Neighbours, labels: Any, units: np.ndarray, settings: Settings, dimensions: int
 ) -> list[Row]:
-    points = _map(neighbours, settings, dimensions)
+    links = slice(settings.n_neighbors - 1)
+    nearest = Neighbours(neighbours.indices[:, links], neighbours.distances[:, links])
+    points = embed(nearest, n_components=dimensions, min_dist=settings.min_dist, seed=settings.seed)
     clusters = clustering.cluster(points, min_cluster_size=settings.min_cluster_size)
     found = {"clusters": clusters.count, "unassigned": 100 * clusters.unassigned}
-    return [_score(VectorSpace(points), labels, units, settings.k)[0] | found]
+    return [_score(points, labels, units, settings.k)[0] | found]
 
 
 def _score_recipe(calls: Calls, labels: Any, units: np.ndarray) -> list[Row]:

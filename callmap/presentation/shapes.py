@@ -1,17 +1,13 @@
 """What `callmap shapes` does: fit a study's call types, say how far to trust them, and write the results."""
 
-from typing import TYPE_CHECKING
-
 from callmap import files
 from callmap.presentation import plots
 from callmap.study.shapes import LatentShapes, latent_shapes
+from callmap.study.study import Study
 from helpers.log import log
 
-if TYPE_CHECKING:
-    from callmap.study.study import Study
 
-
-def write_shapes(study: "Study", *, iterations: int | None = None) -> LatentShapes:
+def write_shapes(study: Study, *, iterations: int | None = None) -> LatentShapes:
     """Write shape_distances.csv and shapes.png in the study's folder. `iterations=0` is the quick estimate."""
     table_path, figure_path = study.folder / "shape_distances.csv", study.folder / "shapes.png"
     files.check_replaceable(table_path)

@@ -47,7 +47,7 @@ def _choose(
     study: Study, names: list[str], codes: np.ndarray, max_calls: int, max_types: int
 ) -> tuple[dict[str, np.ndarray], list[str]]:
     """Pick each label's calls, and say what that leaves out."""
-    frames = np.array([len(study.spectrograms[i]) for i in range(len(codes))])
+    frames = study.spectrograms.lengths
     counts = np.bincount(codes[(codes >= 0) & (frames >= shapes.MIN_FRAMES)], minlength=len(names))
     commonest = np.argsort(-counts, kind="stable")[:max_types]
     rows, few, rare, sampled = {}, [], [], []
@@ -126,20 +126,17 @@ def latent_shapes(
     -------
     LatentShapes
     """
-    by_model = (study.reviews.labelled_by == "model") & (labels is None)
-    names, codes = encode_for(len(study.calls), np.where(by_model, "", study.labels) if labels is None else labels)
+    names, codes = encode_for(len(study.calls), study.human_labels if labels is None else labels)
     for name, value, least in (("max_calls", max_calls, shapes.MIN_CALLS), ("max_types", max_types, 1)):
         if value < least:
             raise CallmapError(f"{name}={value} is impossible. Give {least} or more.")
     if not names:
-        raise NotDefinedError(
-            "Shapes are fitted to call types, and no call has a label. Label some with callmap review."
-        )
+        raise NotDefinedError("Shapes are fitted to call types, and no call has a label. Label some in the explorer.")
     coarser = len(study.frequencies_hz) > MAX_BANDS
     study = study.vary(n_bands=MAX_BANDS) if coarser else study
     rows, notes = _choose(study, names, codes, max_calls, max_types)
-    if by_model.any():
-        notes.append(f"A label that a model gave counts as none here ({by_model.sum():,} calls).")
+    if labels is None and study.by_model.any():
+        notes.append(f"A label that a model gave counts as none here ({study.by_model.sum():,} calls).")
     notes += [f"Shapes use spectrograms of {MAX_BANDS} bands, the most they allow."] * coarser
     if not rows:
         raise NotDefinedError(shorten(" ".join(["No call type has enough calls for a shape.", *notes]), 1000))

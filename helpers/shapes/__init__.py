@@ -3,31 +3,10 @@
 Everything here takes calls as a list of (frames, bands) arrays in dB, all on the same frequency bands.
 """
 
+# ruff: noqa: F401
 from helpers.shapes.comparing import Alignment, align, noise_floor, shape_distance
 from helpers.shapes.fitting import MIN_CALLS, ShapeFit, fit_shape
 from helpers.shapes.latent import Kernel
 from helpers.shapes.nngp import exact_log_density, nngp_divergence, nngp_log_density, pixel_covariance
 from helpers.shapes.simulation import Simulation, simulate
 from helpers.shapes.warping import CORE, MAX_FRAMES, MIN_FRAMES, floored, view
-
-__all__ = [
-    "CORE",
-    "MAX_FRAMES",
-    "MIN_CALLS",
-    "MIN_FRAMES",
-    "Alignment",
-    "Kernel",
-    "ShapeFit",
-    "Simulation",
-    "align",
-    "exact_log_density",
-    "fit_shape",
-    "floored",
-    "nngp_divergence",
-    "nngp_log_density",
-    "noise_floor",
-    "pixel_covariance",
-    "shape_distance",
-    "simulate",
-    "view",
-]
