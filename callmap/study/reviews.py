@@ -86,6 +86,7 @@ class Reviews:
 
     def _interpreted(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Add `when`, the `call` and the label `meant`, and the `reason` if a row cannot be applied."""
+        rows = rows.assign(decision=rows["decision"].str.strip().str.lower())
         actions = [action for action in rows["action"].unique() if re.fullmatch(ACTION, action)]
         whole = rows["decision"].isin(DECISIONS + AMENDMENTS) & rows["action"].isin(actions)
         decided = whole & rows["decision"].isin(DECISIONS)

@@ -85,7 +85,7 @@ def read(path: Path) -> SettingsFile:
     values, base = _load(path), path.resolve().parent
     format_version = values.pop("format_version", FORMAT_VERSION)
     if format_version not in range(1, FORMAT_VERSION + 1):
-        raise CallmapError(f"{path} has format_version {format_version}, which this callmap cannot read. Update it.")
+        raise CallmapError(f"{path} has format_version {format_version!r}, which this callmap cannot read. Update it.")
     record = values.pop("record", {})
     # A line that someone adds at the end of the file falls into its last table.
     last = values.pop("versions", {})
