@@ -88,6 +88,16 @@ def test_a_span_is_cut_from_the_right_place(tmp_path, subtype):
     assert (start, stop, len(wider)) == (1600, 5600, 7200)
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_plain_wav_gives_the_samples_of_libsndfile(tmp_path, channels):
+    sf.write(tmp_path / "a.wav", np.random.default_rng(0).uniform(-1, 1, (999, channels)), RATE, "PCM_16")
+    truth = sf.read(tmp_path / "a.wav", dtype="float32", always_2d=True)[0]
+    with Recording(tmp_path / "a.wav") as recording:
+        assert (recording.rate, recording.frames, recording.cut_short) == (RATE, 999, False)
+        for start, stop in ((0, 999), (17, 400), (900, 2000), (999, 1200)):
+            np.testing.assert_array_equal(recording.read(start, stop), truth[start:stop], strict=True)
+
+
 def encode(path, codec, samples=TONE, rate=RATE, bit_rate=32000, **options):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate=rate, layout="mono")

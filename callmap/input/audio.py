@@ -243,6 +243,9 @@ class Clips:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def __iter__(self) -> Iterator[tuple[np.ndarray, float]]:
+        return (self[index] for index in range(len(self)))
+
     def __getitem__(self, index: int) -> tuple[np.ndarray, float]:
         """Read one call as (samples,) float32, with its true rate in Hz."""
         return self.with_margin(index, 0)[:2]

@@ -3,10 +3,12 @@
 import hashlib
 import os
 import re
+import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import soundfile as sf
@@ -19,6 +21,8 @@ SEEKABLE = (".wav", ".flac", ".aif", ".aiff", ".w64")
 LOSSY = ("MPEG", "VORBIS", "OPUS")  # the starts of libsndfile's names for codecs in which its seeks are not exact
 
 _DECLARED_SIZE = re.compile(r"^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
+
+_HEADER = struct.Struct("<4s4x12sHHI6xH4sI")
 
 _whole_flacs: set[tuple[object, ...]] = set()
 
@@ -39,6 +43,21 @@ def _reaches_its_end(sound: sf.SoundFile) -> bool:
         return len(sound.read(1)) == 1
     except sf.SoundFileError:
         return False
+
+
+class _Format(NamedTuple):
+    rate: int
+    channels: int
+    frames: int
+
+
+def _plain_wave(path: str, size: int) -> _Format | None:
+    """Recognise a 16-bit WAV that is a header and samples and nothing else. libsndfile takes four times as long."""
+    with suppress(OSError, struct.error), open(path, "rb", buffering=0) as file:  # noqa: PTH123
+        riff, kind, coding, channels, rate, bits, data, length = _HEADER.unpack(file.read(_HEADER.size))
+        plain = (riff, kind, coding, bits, data, length) == (b"RIFF", b"WAVEfmt \x10\0\0\0", 1, 16, b"data", size - 44)
+        return _Format(rate, channels, length // (2 * channels)) if plain and channels and rate else None
+    return None
 
 
 class Recording:
@@ -65,10 +84,12 @@ class Recording:
             raise CallmapError("empty file: 0 bytes")
         self._key = (self.path, *self._stamp)
         self._sound: sf.SoundFile | None = None
-        self._decoded = decoding.known(self._key) or self._open()
-        source = self._decoded or self._sound
-        assert source is not None
-        self.rate: int = source.rate if isinstance(source, decoding.Decoded) else source.samplerate
+        self._decoded = decoding.known(self._key)
+        self._plain = None if self._decoded else _plain_wave(self.path, self._stamp[0])
+        if not (self._decoded or self._plain):
+            self._decoded = self._open()
+        source: Any = self._decoded or self._plain or self._sound
+        self.rate: int = source.samplerate if source is self._sound else source.rate
         self.channels: int = source.channels
         self.frames: int = source.frames
         self.lossy = bool(self._decoded and self._decoded.lossy)
@@ -124,12 +145,16 @@ class Recording:
     @cached_property
     def cut_short(self) -> bool:
         """Whether the end of the file is lost. What is left can still be read."""
-        return self._decoded.cut_short if self._decoded else self._logs_a_cut(self._sound)
+        return (
+            self._logs_a_cut(self._sound)
+            if self._sound is not None
+            else bool(self._decoded and self._decoded.cut_short)
+        )
 
     @cached_property
     def time_expansion(self) -> float:
         """How many times the recording was slowed, according to its GUANO metadata; else 1."""
-        return guano_expansion(self.path)
+        return 1.0 if self._plain else guano_expansion(self.path)
 
     def span(self, onset_s: float = np.nan, offset_s: float = np.nan) -> tuple[int, int]:
         """Turn times into the `start` and `stop` of `read`. NaN means the file's start or its end."""
@@ -142,6 +167,9 @@ class Recording:
         stop = min(max(stop, start), self.frames)
         if self._decoded:
             return self._decoded.read(start, stop)
+        if self._plain:
+            whole = np.fromfile(self.path, "<i2", (stop - start) * self.channels, offset=44 + 2 * start * self.channels)
+            return whole.reshape(-1, self.channels) * np.float32(2**-15)
         assert self._sound is not None
         if start == stop:
             return np.empty((0, self.channels), np.float32)
