@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable
 from itertools import chain, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import scipy.fft
 
 from helpers.background import separate, without_silence
 from helpers.errors import CallmapError
 from helpers.stft import Options, Range, Sound, band_edges, box_of, count_empty_bands, frame_samples
+
+if TYPE_CHECKING:  # worker processes start sooner without it
+    import pandas as pd
 
 CHOSEN = ("window_s", "hop_s", "fmin_hz", "fmax_hz", "n_bands")
 SAMPLE_CALLS = 400
@@ -113,7 +115,7 @@ def call_bands(calls: Iterable[Sound], duration_s: float) -> np.ndarray:
     return bands[np.isfinite(bands).all(axis=1)]
 
 
-def _ceiling_hz(calls: pd.DataFrame, wanted_hz: float, peak_hz: float) -> float:
+def _ceiling_hz(calls: "pd.DataFrame", wanted_hz: float, peak_hz: float) -> float:
     """Give the highest frequency that all recordings hold, leaving out strays that would cut the others' calls."""
     for rate in np.unique(calls["sample_rate_hz"]):
         low = calls[calls["sample_rate_hz"] <= rate]
@@ -124,7 +126,7 @@ def _ceiling_hz(calls: pd.DataFrame, wanted_hz: float, peak_hz: float) -> float:
     return float(rate / 2)
 
 
-def _band(given: dict[str, Any], calls: pd.DataFrame, bands: np.ndarray, boxes_hz: np.ndarray) -> Range:
+def _band(given: dict[str, Any], calls: "pd.DataFrame", bands: np.ndarray, boxes_hz: np.ndarray) -> Range:
     if not len(bands):
         return given.get("fmin_hz", 0.0), given.get("fmax_hz") or float(calls["sample_rate_hz"].min() / 2)
     # Wide percentiles, so that a rare call type keeps its place.
@@ -171,7 +173,7 @@ def _trimmed_s(sample: list[Sound], boxes_hz: np.ndarray, options: Options, dura
 
 def resolve(
     given: dict[str, Any],
-    calls: pd.DataFrame,
+    calls: "pd.DataFrame",
     sample: Iterable[Sound],
     *,
     boxes_hz: np.ndarray | None = None,
@@ -225,7 +227,7 @@ def resolve(
     return {name: getattr(options, name) for name in CHOSEN} | given
 
 
-def _check(options: Options, calls: pd.DataFrame, rate: float) -> None:
+def _check(options: Options, calls: "pd.DataFrame", rate: float) -> None:
     frame_samples(rate, options)  # refuses too few samples
     frames = calls["duration_s"] / options.hop_s
     for name, value in (("window_s", options.window_s), ("hop_s", options.hop_s)):

@@ -1,15 +1,15 @@
 """UMAP maps from a list of neighbours, and new calls' places on them."""
 
 import threading
+import time
 import warnings
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from helpers import compiling
-from helpers.errors import NotDefinedError
+from helpers.errors import CallmapError, NotDefinedError
+from helpers.log import log
 from helpers.spaces import Neighbours, as_space
 
 # UMAP's newer layout is five times quicker and repeats exactly under a seed. At its default repulsion it leaves
@@ -24,10 +24,14 @@ OWN_START_CALLS = 10_000
 # Threads meet after each of the layout's many small steps. In a small map that gains little, and on a busy computer
 # they wait for each other many times as long as they work.
 ONE_THREAD_CALLS = 2_000
+# UMAP runs 200 epochs above 10,000 calls and else 500. From our start, 200 do as well from this size on.
+MANY_EPOCHS_CALLS = 3_000
+SLOW_IMPORT_S = 10  # it takes 2 s once compiled, and 45 s before
+COMPILING = "UMAP is slow to load. On a new computer it is being compiled, which takes a minute or two, once."
 
 
 def embed(
-    calls: Any, *, n_components: int = 3, n_neighbors: int = 15, min_dist: float = 0.0, seed: int = 0
+    calls: Any, *, n_components: int = 3, n_neighbors: int | None = None, min_dist: float = 0.0, seed: int = 0
 ) -> np.ndarray:
     """Lay calls out with UMAP.
 
@@ -37,8 +41,8 @@ def embed(
         A map depends only on each call's neighbours, so those will do if you have them already.
     n_components : int
         The map's dimensions.
-    n_neighbors : int
-        UMAP counts a call among its own, so 15 is `space.neighbours(14)`. `Neighbours` are used as they are.
+    n_neighbors : int, optional
+        15 by default, or all of the `Neighbours`. UMAP counts a call among its own, so 15 is `space.neighbours(14)`.
     min_dist : float
         How closely UMAP may pack calls, from 0 to 1.
     seed : int
@@ -48,30 +52,41 @@ def embed(
     (calls, n_components) float32 array
         In arbitrary units.
     """
-    neighbours = calls if isinstance(calls, Neighbours) else as_space(calls).neighbours(n_neighbors - 1)
+    if n_neighbors is not None and n_neighbors < 2:
+        raise CallmapError(f"n_neighbors={n_neighbors} is impossible. A call counts itself, so give at least 2.")
+    neighbours = calls if isinstance(calls, Neighbours) else as_space(calls).neighbours((n_neighbors or 15) - 1)
     n_calls = len(neighbours.indices)
     if n_calls <= max(n_components, 2):
         raise NotDefinedError(f"{n_calls} calls are too few for a map in {n_components} dimensions.")
-    indices = np.column_stack([np.arange(n_calls), neighbours.indices[:, : n_calls - 2]]).astype(np.int32)
-    distances = np.column_stack([np.zeros(n_calls), neighbours.distances[:, : n_calls - 2]]).astype(np.float32)
-    # BLAS rounds differently on more threads, and the layout would turn that into another map.
-    with _ONE_AT_A_TIME, compiling.watched(), warnings.catch_warnings(), ExitStack() as limits:
+    count = min(n_neighbors or n_calls, n_calls - 1) - 1
+    indices = np.column_stack([np.arange(n_calls), neighbours.indices[:, :count]]).astype(np.int32)
+    distances = np.column_stack([np.zeros(n_calls), neighbours.distances[:, :count]]).astype(np.float32)
+    start, notice = time.monotonic(), threading.Timer(SLOW_IMPORT_S, log.info, [COMPILING])
+    notice.start()
+    try:
         import umap
-
-        limits.enter_context(threadpool_limits(1, user_api="blas"))  # after the import, which may load another BLAS
+    finally:
+        notice.cancel()
+    slow = time.monotonic() - start > SLOW_IMPORT_S
+    # BLAS rounds differently on more threads, and the layout would turn that into another map.
+    with _ONE_AT_A_TIME, threadpool_limits(1, user_api="blas"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=r"precomputed_knn\[2\]")  # about `transform`, which `place` replaces
         rough = _rough_positions(indices, max(n_components, 8), seed)
         model = umap.UMAP(
             n_neighbors=indices.shape[1],
             n_components=n_components,
             min_dist=min_dist,
+            n_epochs=_epochs(n_calls),
             random_state=seed,
             n_jobs=1 if n_calls <= ONE_THREAD_CALLS else -1,
             precomputed_knn=(indices, distances),
             init=np.ascontiguousarray(_turned(rough)[:, :n_components]) if n_calls <= OWN_START_CALLS else "recursive",
             **LAYOUT,
         )
-        return _turned(model.fit_transform(rough))
+        points = _turned(model.fit_transform(rough))
+    if slow:
+        log.info("That took %.0f s. Later maps take seconds.", time.monotonic() - start)
+    return points
 
 
 def describe_start(n_calls: int) -> str:
@@ -81,8 +96,12 @@ def describe_start(n_calls: int) -> str:
         "scaled to unit length and jittered (sd 0.1)"
     )
     if n_calls <= OWN_START_CALLS:
-        return f"The layout started from the principal components of {rough}."
+        return f"The layout ran for {_epochs(n_calls)} epochs, and started from the principal components of {rough}."
     return f"In place of the calls themselves, UMAP's recursive initialisation was given {rough}."
+
+
+def _epochs(n_calls: int) -> int:
+    return 500 if n_calls <= MANY_EPOCHS_CALLS else 200
 
 
 def _rounds(n_calls: int) -> int:

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from scipy import fft
 
 from helpers import measures
@@ -13,6 +12,9 @@ from helpers.background import without_silence
 from helpers.errors import CallmapError
 from helpers.spectrograms import choose_settings
 from helpers.stft import Range, Sound, mono
+
+if TYPE_CHECKING:  # worker processes start sooner without it
+    import pandas as pd
 
 MAP_COLUMNS = (
     "duration_99_s",
@@ -337,7 +339,7 @@ def f0_range(
 
 def acoustic_features(
     sounds: Sequence[Sound], *, band_hz: Range | None = None, f0_range_hz: Range | None = None
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """Measure some calls.
 
     Parameters
@@ -353,6 +355,8 @@ def acoustic_features(
     DataFrame
         A row for each call, with the columns of `measure`, none of them ever NaN. `MAP_COLUMNS` are the paper's ten.
     """
+    import pandas as pd
+
     low, high = band_hz or (None, None)
     chosen = choose_settings(sounds, fmin_hz=low, fmax_hz=high)
     band_hz, (low, high) = (chosen["fmin_hz"], chosen["fmax_hz"]), f0_range_hz or (None, None)

@@ -114,16 +114,6 @@ def dense_block(values: np.ndarray, starts: np.ndarray, rows: np.ndarray, frames
 
 
 @compiled
-def squared_norms(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Sum each call's squared values, giving (calls,)."""
-    flat, bands = values.reshape(-1), values.shape[1]
-    norms = np.empty(len(starts) - 1, values.dtype)
-    for i in range(len(norms)):
-        norms[i] = _size(flat[starts[i] * bands : starts[i + 1] * bands], EUCLIDEAN)
-    return norms
-
-
-@compiled
 def best_shift(dots: np.ndarray, norms: np.ndarray, n: np.ndarray, m: np.ndarray, per_frame: bool) -> np.ndarray:
     """Find the least squared difference, (len(n), len(m)), of calls of `n` and `m` frames that overlap enough.
 

@@ -222,7 +222,8 @@ class Space:
 
     @cached_property
     def _norms(self) -> np.ndarray:
-        return kernels.squared_norms(*self._arrays)
+        values, starts = self._arrays
+        return np.add.reduceat(np.vecdot(values, values)[: starts[-1]], starts[:-1])
 
     @cached_property
     def _built_index(self) -> Any:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from helpers import background, stft
+from helpers import background, defaults, stft
 from helpers.errors import CallmapError
 from helpers.stft import Bounds, Context, Options, Range, Sound
 
@@ -181,8 +181,6 @@ def choose_settings(sounds: Sequence[Sound], **fixed: Any) -> dict[str, Any]:
     (0.022, 2300.0)
     """
     import pandas as pd  # worker processes start sooner without it
-
-    from helpers import defaults
 
     if not len(sounds):
         raise CallmapError("There are no sounds to choose settings from.")

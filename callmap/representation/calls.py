@@ -1,18 +1,20 @@
 """All that a representation may know of some calls: their sound, their callers, and never their labels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
-import pandas as pd
 
 from callmap.input.audio import Clips
 from callmap.representation.store import Arrays, Store
 from callmap.settings import FeatureSettings, Settings, SpectrogramSettings
 from helpers import background, defaults, features, spectrograms, stft
 from helpers.ragged import Ragged
+
+if TYPE_CHECKING:  # worker processes start sooner without it
+    import pandas as pd
 
 CONTEXT_WINDOWS = 10  # how far the background is sought on each side of a call
 NOISE_MARGIN_S = 0.1  # and the noise, for its signal-to-noise ratio
@@ -47,7 +49,7 @@ def band(settings: Settings) -> stft.Range:
 
 
 def resolve_spectrograms(
-    settings: Settings, calls: pd.DataFrame, sample: Iterable[stft.Sound], *, boxes_hz: np.ndarray | None = None
+    settings: Settings, calls: "pd.DataFrame", sample: Iterable[stft.Sound], *, boxes_hz: np.ndarray | None = None
 ) -> Settings:
     """Fill in the spectrogram settings that are `None`, as `helpers.defaults.resolve` does."""
     given, paper = options_of(settings), settings.preset == "paper"
@@ -57,48 +59,36 @@ def resolve_spectrograms(
     return settings.model_copy(update=chosen)
 
 
-def _with_context(clips: Clips, index: int, margin_s: float) -> tuple[np.ndarray, float, stft.Context]:
-    """Read a call's samples, their rate, and what the recording holds just before and just after it."""
-    samples, rate, start, stop = clips.with_margin(index, margin_s)
-    return samples[start:stop], rate, (samples[:start], samples[stop:])
+def _each(clips: Clips, settings: Settings, margin_s: float = 0) -> Iterator[dict[str, Any]]:
+    """Read each call's `samples`, `rate` and `box_hz`, with the recording just before and after it as its `context`."""
+    for index, bounds_hz in enumerate(clips.boxes_hz):
+        samples, rate, start, stop = clips.with_margin(index, margin_s or CONTEXT_WINDOWS * (settings.window_s or 0))
+        context = samples[:start], samples[stop:]
+        yield {"samples": samples[start:stop], "rate": rate, "box_hz": box_of(bounds_hz, settings), "context": context}
 
 
 def spectrograms_of(clips: Clips, settings: Settings) -> Ragged:
     """Compute the spectrogram of each of `clips`, within its box. None depends on the others."""
-    options, pictures = options_of(settings) | {"remove_offset": settings.preset != "paper"}, []
-    for index, bounds_hz in enumerate(clips.boxes_hz):
-        box = box_of(bounds_hz, settings)
-        samples, rate, context = _with_context(clips, index, CONTEXT_WINDOWS * options["window_s"] if box else 0)
-        pictures.append(spectrograms.spectrogram(samples, rate, box_hz=box, context=context, **options))
-    return Ragged.of(pictures)
+    options = options_of(settings) | {"remove_offset": settings.preset != "paper"}
+    return Ragged.of(spectrograms.spectrogram(**call, **options) for call in _each(clips, settings))
 
 
 def foregrounds_of(clips: Clips, settings: Settings) -> Ragged:
     """Compute the `foreground` of each of `clips`. None depends on the others."""
-    options, pictures = options_of(settings), []
-    for index, bounds_hz in enumerate(clips.boxes_hz):
-        samples, rate, context = _with_context(clips, index, CONTEXT_WINDOWS * options["window_s"])
-        box = box_of(bounds_hz, settings)
-        pictures.append(spectrograms.foreground(samples, rate, box_hz=box, context=context, **options))
-    return Ragged.of(pictures)
+    return Ragged.of(spectrograms.foreground(**call, **options_of(settings)) for call in _each(clips, settings))
 
 
 def backgrounds_of(clips: Clips, settings: Settings) -> np.ndarray:
     """Give the `helpers.background.spectrum` around each of `clips`: (calls, bands) in dB, or a row of NaN."""
-    options = stft.Options(**options_of(settings))
-    calls = (_with_context(clips, index, CONTEXT_WINDOWS * options.window_s) for index in range(len(clips)))
-    rows = [background.spectrum(samples, rate, options, context) for samples, rate, context in calls]
+    options, calls = stft.Options(**options_of(settings)), _each(clips, settings)
+    rows = [background.spectrum(call["samples"], call["rate"], options, call["context"]) for call in calls]
     return np.reshape(rows, (len(clips), options.n_bands))
 
 
-def features_of(clips: Clips, settings: Settings) -> pd.DataFrame:
+def features_of(clips: Clips, settings: Settings) -> list[dict[str, Any]]:
     """Measure each of `clips` within its box. The settings must have their range of pitch."""
-    f0_range_hz = cast(stft.Range, (settings.f0_min_hz, settings.f0_max_hz))
-    measure, rows = partial(features.measure, band_hz=band(settings), f0_range_hz=f0_range_hz), []
-    for index, bounds_hz in enumerate(clips.boxes_hz):
-        samples, rate, context = _with_context(clips, index, NOISE_MARGIN_S)
-        rows.append(measure(samples, rate, box_hz=box_of(bounds_hz, settings), context=context))
-    return pd.DataFrame(rows)
+    ranges: dict[str, Any] = {"band_hz": band(settings), "f0_range_hz": (settings.f0_min_hz, settings.f0_max_hz)}
+    return [features.measure(**call, **ranges) for call in _each(clips, settings, NOISE_MARGIN_S)]
 
 
 @dataclass
@@ -118,7 +108,7 @@ class Calls:
     settings: Settings
     callers: np.ndarray
     order: np.ndarray
-    supplied: pd.DataFrame | None = None
+    supplied: "pd.DataFrame | None" = None
     store: Store = field(default_factory=Store)
 
     def __len__(self) -> int:
@@ -137,11 +127,13 @@ class Calls:
         return self.store.ragged("foregrounds", None, compute)
 
     @cached_property
-    def features(self) -> pd.DataFrame:
+    def features(self) -> "pd.DataFrame":
         """The acoustic features, a row per call."""
+        import pandas as pd
 
         def compute() -> Arrays:
-            table = pd.concat(self.clips.in_parts(features_of, self.with_f0_range(), title="Acoustic features"))
+            parts = self.clips.in_parts(features_of, self.with_f0_range(), title="Acoustic features")
+            table = pd.concat(map(pd.DataFrame, parts))
             return {name: np.array(table[name].tolist()) for name in table}
 
         return pd.DataFrame(self.store.arrays("features", self.settings.values_in(FeatureSettings), compute))

@@ -40,21 +40,6 @@ def _costs(queries: np.ndarray, points: np.ndarray) -> np.ndarray:
     return costs
 
 
-def _nearest(queries: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    parts = np.array_split(queries, len(queries) // ROWS_PER_TASK + 1)
-    return np.concatenate([_costs(part, centres).argmin(axis=1) for part in parts])
-
-
-def _centres(points: np.ndarray, count: int) -> np.ndarray:
-    """Run k-means on a sample. scikit-learn's adds up in an order that depends on its threads, so may not repeat."""
-    sample = points[np.random.default_rng(0).permutation(len(points))[: 64 * count]]
-    centres = sample[:count].copy()
-    for _ in range(10):
-        means = pd.DataFrame(sample).groupby(_nearest(sample, centres)).mean()
-        centres[means.index] = means
-    return centres
-
-
 def _search_cells(
     queries: np.ndarray,
     own_groups: np.ndarray,
@@ -84,10 +69,14 @@ class SketchIndex:
     """
 
     def __init__(self, vectors: Callable[[np.ndarray], np.ndarray], n_calls: int) -> None:
-        with threadpool_limits(1, user_api="blas"):  # it rounds differently on more threads
+        from sklearn.cluster import KMeans
+
+        count = max(int(np.sqrt(n_calls)), n_calls // CELL_CALLS)
+        with threadpool_limits(1):  # sums round differently on more threads
             self.sketches = _sketches(vectors, n_calls)
-            self.centres = _centres(self.sketches, max(int(np.sqrt(n_calls)), n_calls // CELL_CALLS))
-            self.cell_of = _nearest(self.sketches, self.centres)
+            sample = self.sketches[np.random.default_rng(0).permutation(n_calls)[: 64 * count]]
+            cells = KMeans(count, init=sample[:count], max_iter=10).fit(sample)
+            self.centres, self.cell_of = cells.cluster_centers_, cells.predict(self.sketches)
 
     def shortlist(self, rows: np.ndarray, allowed: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
         """Search the cells near each call, passing over the calls that it may not have."""

@@ -1,4 +1,4 @@
-"""From calls to a space: the interface that every `distance` has, and those that compare whole spectrograms."""
+"""The interface that every `distance` has, and the representations that compare spectrograms."""
 
 from collections.abc import Iterator
 from functools import partial

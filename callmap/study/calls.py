@@ -215,10 +215,10 @@ def _skip_repeats(table: pd.DataFrame) -> None:
     repeated = calls.duplicated()
     table.loc[calls.index[repeated], "problem"] = "repeated row: an earlier one has the same file, span and label"
     calls = calls[~repeated]
-    twins = calls[calls.duplicated("id", keep=False)]
+    doubles = calls[calls.duplicated("id", keep=False)]
     # Their ids must differ, and must not depend on the order of the rows.
-    names = twins["label"].astype(object)
-    in_bands = twins.duplicated(["id", "label"], keep=False)
-    names[in_bands] = [f"{label}|{low}|{high}" for _, label, low, high in twins[in_bands].to_numpy().tolist()]
+    names = doubles["label"].astype(object)
+    in_bands = doubles.duplicated(["id", "label"], keep=False)
+    names[in_bands] = [f"{label}|{low}|{high}" for _, label, low, high in doubles[in_bands].to_numpy().tolist()]
     suffixes = [hashlib.sha256(name.encode()).hexdigest()[:4] for name in names]
-    table.loc[twins.index, "id"] = twins["id"] + "-" + np.array(suffixes, dtype=object)
+    table.loc[doubles.index, "id"] = doubles["id"] + "-" + np.array(suffixes, dtype=object)
