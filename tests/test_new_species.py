@@ -6,6 +6,7 @@ import re
 import shutil
 import zipfile
 
+import numpy as np
 import pandas as pd
 import pytest
 import soundfile
@@ -13,7 +14,8 @@ from dashboard_data import Screen, write_recording
 
 from callmap.presentation.dashboards import NewSpecies, form
 from callmap.presentation.dashboards.jobs import Job
-from helpers import Study
+from callmap.presentation.report import render_report
+from helpers import Study, compare
 
 
 @pytest.fixture(autouse=True)
@@ -98,6 +100,11 @@ def test_the_finder_passes_over_damage_and_silence_and_plays_what_it_shows(scree
     screen.do("preview", recording="c.wav", search_threshold_db="1")
     assert "“Above the noise (dB)”" in screen.slots["trace"] and "threshold_db" not in screen.slots["trace"]
 
+    screen.do("preview", recording="c.wav", search_threshold_db="")
+    assert '"auto: 12"' in screen.slots["search"] and '"auto: 8000"' in screen.slots["search"]
+    study = finish(screen, "segment")
+    assert "a.wav" in screen.slots["overview"] and "a.wav" in render_report(study)
+
 
 def test_a_study_brings_back_its_settings_and_downloads_have_the_current_labels(screen, clips):
     (study := Study(clips, n_bands=24, missing=["", "a,b"], scope_labels=True)).save()
@@ -108,10 +115,30 @@ def test_a_study_brings_back_its_settings_and_downloads_have_the_current_labels(
     assert screen.board.page.study.settings.n_bands != 24
 
     study.review([0], "brand new")
-    screen.do("download", folder=str(study.folder))
+    screen.do("report", folder=str(study.folder))
+    assert b"brand new" in screen.last["file"]
+
+
+def test_a_comparison_is_the_commands_and_the_download_has_it_with_figures_and_transitions(screen, tmp_path):
+    for name, pitch in (("north", 0.6), ("south", 1.2)):
+        write_recording(tmp_path / f"{name}.wav", pitch=pitch)
+    onsets = np.tile(0.5 + 0.8 * np.arange(14), 2)
+    sites = np.repeat(["north", "south"], 14)
+    table = pd.DataFrame({"filename": [f"{site}.wav" for site in sites], "onset_s": onsets, "offset_s": onsets + 0.1})
+    table.assign(label=["loud", "faint"] * 14, site=sites).to_csv(tmp_path / "dawn.csv", index=False)
+    screen.do("check", source=str(tmp_path / "dawn.csv"), others="bout_gap_s = 1")
+    assert '"auto: label"' in screen.slots["form"]
+    study = finish(screen, "run")
+    screen.press("run", "compare")
+    assert 'value="site"' in screen.slots["comparison"]
+    screen.do("compare", **screen.buttons("comparison", "compare")[0], by="site", read_as="", within=False)
+    assert compare(study, "site").sentence in html.unescape(screen.slots["compared"])
+    study.review([0], "brand new")
+    screen.press("run", "download")
     with zipfile.ZipFile(io.BytesIO(screen.last["file"])) as results:
-        assert pd.read_csv(results.open("sweeps/calls.csv"))["label"][0] == "brand new"
-        assert b"brand new" in results.read("sweeps/report.html")
+        assert pd.read_csv(results.open("dawn/calls.csv"))["label"][0] == "brand new"
+        names = {name.removeprefix("dawn/") for name in results.namelist()}
+    assert names >= {"calls.csv", "compare-site-traits.csv", "figures/compare-site.pdf", "transitions.csv"}
 
 
 def test_settings_stay_with_their_source_and_auto_shows_its_value(screen, clips):

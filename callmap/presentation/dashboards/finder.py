@@ -10,6 +10,7 @@ from filelock import FileLock
 from callmap import files
 from callmap.input.recordings import relative, walk
 from callmap.input.segmentation import SegmentOptions, segment, trace
+from callmap.input.skipped import skipped_table, write_skipped
 from helpers.errors import CallmapError
 
 SHOWN_S = 5.0
@@ -65,14 +66,16 @@ def find_calls(recordings: str, studies: str, options: dict[str, Any]) -> dict[s
     if found.empty:
         raise CallmapError("No call stood out from the noise. A lower threshold_db finds fainter calls.")
     start, stem = (path, path.name) if path.is_dir() else (path.parent, path.stem)
-    names = {name: relative(start / name, home) for name in found["filename"].unique()}
+    skipped = found.attrs["skipped"]
+    names = {name: relative(start / name, home) for name in [*found["filename"].unique(), *skipped]}
     content = files.csv_bytes(found.assign(filename=found["filename"].map(names)))
     with FileLock(home / ".tables.lock"):
         tables = (home / (f"{stem}-calls-{n}.csv" if n > 1 else f"{stem}-calls.csv") for n in itertools.count(1))
         table = next(table for table in tables if _is_free_for(table, content))
         if not table.exists():
             files.write_ours(table, content, writer="segment")
-    return {"table": str(table), "calls": len(found), "skipped": found.attrs["skipped"]}
+        write_skipped(table, skipped_table({names[name]: why for name, why in skipped.items()}), writer="segment")
+    return {"table": str(table), "calls": len(found)}
 
 
 def _is_free_for(table: Path, content: bytes) -> bool:

@@ -13,11 +13,11 @@ import pandas as pd
 from callmap import files
 from callmap.presentation import palette
 from callmap.presentation.closeups import Band, band_for, margin_for
+from callmap.presentation.dashboards.downloads import send_report
 from callmap.presentation.dashboards.page import Page
 from callmap.presentation.dashboards.pictures import WHOLE, Picture, sharp_picture
 from callmap.presentation.dashboards.widget import Dashboard, Request
 from callmap.presentation.listening import call_sound
-from callmap.presentation.results import REPORT, result_files
 from callmap.study.folder import REVIEWS
 from callmap.study.study import Study
 from callmap.text import counted
@@ -183,9 +183,10 @@ class StudyPage(Page):
 
     def on_answer(self, request: Request) -> None:
         """Replace the earlier decisions that a question is about, or leave them."""
-        question = self.questions.pop(request["question"], None)
+        question = self.questions.get(request["question"])
         if question and "replace" in request:
             self.decide(question.calls, question.label, question.how, question.stamps)
+        self.questions.pop(request["question"], None)
         self.redraw(request, [])
 
     def saved(self, action: str, more: str = "") -> None:
@@ -290,6 +291,4 @@ class StudyPage(Page):
 
     def on_report(self, request: Request) -> None:
         """Send the report, with the labels as they are now, for a new tab."""
-        with self.board.progress("Writing the report…"):
-            report = result_files(self.study)[REPORT]
-        self.board.reply(report, opens=True, download=f"{self.study.name}-{REPORT}")
+        send_report(self.board, self.study)

@@ -4,7 +4,6 @@ import io
 import itertools
 import re
 import tempfile
-import zipfile
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
@@ -17,7 +16,8 @@ from callmap.input import archive
 from callmap.input.audio import read_span
 from callmap.input.segmentation import trace
 from callmap.presentation import palette, plots
-from callmap.presentation.dashboards import finder, form
+from callmap.presentation.comparison import comparison_files
+from callmap.presentation.dashboards import downloads, finder, form
 from callmap.presentation.dashboards.jobs import Job
 from callmap.presentation.dashboards.opening import typed_path
 from callmap.presentation.dashboards.page import Page
@@ -25,12 +25,14 @@ from callmap.presentation.dashboards.pictures import Picture, picture
 from callmap.presentation.dashboards.widget import Dashboard, Request
 from callmap.presentation.dashboards.wording import FORM_CURES, SEARCH_BOXES, STUDY_BOXES, with_titles, worded
 from callmap.presentation.listening import call_sound, data_uri
-from callmap.presentation.results import REPORT, result_files, write_results
+from callmap.presentation.results import write_results
 from callmap.settings import Settings
 from callmap.study import settings_file
 from callmap.study.check import check
-from callmap.study.folder import REVIEWS, SETTINGS, record_of, sources_of, studies_folders
+from callmap.study.comparison import compare
+from callmap.study.folder import REVIEWS, SETTINGS, copy_decisions, record_of, sources_of, studies_folders
 from callmap.study.study import Study
+from callmap.study.variables import comparable_columns
 from helpers.errors import CallmapError
 
 EXAMPLES = 6
@@ -200,9 +202,8 @@ class NewSpeciesPage(Page):
 
     def on_inherit(self, request: Request) -> None:
         """Start this study's decisions as a copy of another's. Each moves to the call that overlaps its own."""
-        if self.study and not (self.study.folder / REVIEWS).exists():
-            with files.atomic(self.study.folder / REVIEWS) as scratch:
-                scratch.write_bytes((Path(request["folder"]) / REVIEWS).read_bytes())
+        if self.study:
+            copy_decisions(Path(request["folder"]), self.study.folder)
         self.on_check(request)
 
     # Finding calls in long recordings
@@ -323,22 +324,33 @@ class NewSpeciesPage(Page):
         """Open a finished study in the explorer."""
         self.board.go(self.board.make("opening", request["folder"]))
 
-    def _results(self, folder: Path) -> dict[str, bytes]:
+    @staticmethod
+    def _opened(request: Request) -> Study:
         try:
-            with self.board.progress("Writing the results, with the labels as they are now…"):
-                return result_files(Study.open(folder))
+            return Study.open(request["folder"])
         except CallmapError as error:
             raise CallmapError(f"{error.problem} Press “Explore the map” to put that right.") from None
 
+    def on_compare(self, request: Request) -> None:
+        """Offer a study's columns. Given one to compare `by`, save and show the comparison, as the command does."""
+        study = self._opened(request)
+        self.fill("comparison", study=study, columns=comparable_columns(study), asked=request)
+        if "chosen" not in request:
+            return
+        options = {"within_types": bool(request["within"]), "read_as": request["read_as"] or None}
+        with self.board.progress("Comparing…"):
+            found = compare(study, request["by"], **options)
+            contents = comparison_files(study, found)
+        figures = [data_uri(content, "image/png") for name, content in contents.items() if name.endswith(".png")]
+        self.fill("compared", found=found, figures=figures)
+        files.write_all_ours({study.folder / name: content for name, content in contents.items()})
+
     def on_report(self, request: Request) -> None:
         """Send a study's report, for a new tab."""
-        folder = Path(request["folder"])
-        self.board.reply(self._results(folder)[REPORT], opens=True, download=f"{folder.name}-{REPORT}")
+        downloads.send_report(self.board, self._opened(request))
 
     def on_download(self, request: Request) -> None:
-        """Send a study's result files and decisions as one zip."""
-        folder, buffer = Path(request["folder"]), io.BytesIO()
-        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as zipped:
-            for name, content in self._results(folder).items():
-                zipped.writestr(f"{folder.name}/{name}", content)
-        self.board.reply(buffer.getvalue(), download=f"{folder.name}-results.zip")
+        """Send all that the commands would write for a study, as one zip."""
+        study = self._opened(request)
+        with self.board.progress("Writing the results, with the labels as they are now…"):
+            self.board.reply(downloads.zipped(study), download=f"{study.folder.name}-results.zip")

@@ -24,8 +24,8 @@ def judged(study: Study, latest: pd.DataFrame) -> np.ndarray:
     A label given to many calls at once was no verdict on any one of them.
     """
     marks = study.reviews.decisions != ""
-    lassoed = (latest["how"].to_numpy() == "lasso") & latest["decision"].isin(["keep", "relabel"]).to_numpy()
-    marks[latest["call"].to_numpy()[lassoed]] = False
+    in_bulk = (latest["how"].isin(["lasso", "renamed"]) & latest["decision"].isin(["keep", "relabel"])).to_numpy()
+    marks[latest["call"].to_numpy()[in_bulk]] = False
     return marks
 
 

@@ -312,7 +312,7 @@ function render({ model, el }) {
   if (document.body.dataset.voila) new ResizeObserver(() => document.activeElement === document.body && focus()).observe(root);
 
   const poller = setInterval(() => find("[data-poll]") && !waiting.length && ask({ do: "poll" }), 1000);
-  const returned = () => find(".new") && ask({ do: "poll" }); // calls may have been labelled in another tab
+  const returned = () => find(".examples") && ask({ do: "poll" }); // calls may have been labelled in another tab
   addEventListener("focus", returned);
   const stopWatching = watchConnection({
     closed: () => closed,
