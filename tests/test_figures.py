@@ -85,6 +85,7 @@ def test_points_are_vectors_up_to_a_limit(count, is_picture):
 
 
 def test_what_cannot_be_made_to_fit_is_reported():
+    @layout.styled
     def faults(n_rows, title):
         figure, ax = layout.subplots(size=(3, 2))
         layout.label_ticks(ax.yaxis, range(n_rows))
@@ -92,7 +93,7 @@ def test_what_cannot_be_made_to_fit_is_reported():
         journal.fit(figure)
         return journal.faults_of(figure)
 
-    assert not faults(14, "a title that is far too long for one line of such a small figure")
+    assert not faults(14, "a $x_$ title that is far too long for one line of such a small figure")
     assert faults(60, "x" * 99) == ["the labels along an axis overlap", f"{'x' * 99!r} runs off the page"]
 
 

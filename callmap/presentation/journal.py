@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import textwrap
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -116,14 +117,23 @@ def caption(study: Study, figure: layout.Figure) -> str:
 def fit(figure: Any) -> None:
     """Wrap the titles and shrink the tick labels that a figure has no room for, then fix its layout."""
     FigureCanvasAgg(figure)
-    for ax in figure.axes:
-        for text in (ax.title, ax.xaxis.label, ax.yaxis.label):
-            text.set_wrap(True)
     for _ in range(4):
         figure.draw_without_rendering()
-        if not sum(_shrink_ticks(axis) for ax in figure.axes if ax.axison for axis in (ax.xaxis, ax.yaxis)):
+        changes = [_wrap(text) for ax in figure.axes for text in (ax.title, ax.xaxis.label)]
+        changes += [_shrink_ticks(axis) for ax in figure.axes if ax.axison for axis in (ax.xaxis, ax.yaxis)]
+        if not any(changes):
             break
     figure.set_layout_engine(None)
+
+
+def _wrap(text: Any) -> bool:
+    # Matplotlib's own wrapping reads `$` as mathematics, whatever the settings.
+    words, box = text.get_text(), text.get_window_extent()
+    excess = max(-box.x0, box.x1 - text.figure.bbox.x1)
+    if words and excess > 0:
+        letters = max(map(len, words.splitlines())) * (0.95 - 2 * excess / box.width)
+        text.set_text(textwrap.fill(words, max(1, int(letters)), break_long_words=False))
+    return text.get_text() != words
 
 
 def _tick_labels(axis: Any) -> list[Text]:
@@ -171,7 +181,8 @@ def faults_of(figure: Any) -> list[str]:
     legends = [*figure.legends, *(ax.get_legend() for ax in figure.axes if ax.get_legend())]
     texts += [text for ax in figure.axes for text in [ax.title, *ax.texts]]
     texts += [text for legend in legends for text in legend.get_texts()]
-    page, fonts = figure.bbox.padded(1.5), (findfont(FontProperties([name])) for name in mpl.rcParams["font.family"])
+    page = figure.bbox.padded(1.5)
+    fonts = [findfont(FontProperties(family=[name])) for name in mpl.rcParams["font.family"]]
     letters = {letter for font in fonts for letter in get_font(font).get_charmap()}
     for text in texts:
         if text.get_visible() and text.get_text().strip():
