@@ -208,8 +208,7 @@ class Settings(
     @model_validator(mode="before")
     @classmethod
     def _fill_in(cls, values: dict[str, Any]) -> dict[str, Any]:
-        implied = {"distance": "features"} if values.get("features_file") else {}
-        return (PAPER if values.get("preset") == "paper" else {}) | implied | values
+        return implied_by(values.get("preset"), values.get("features_file")) | values
 
     def values_in(self, *groups: type[Group]) -> dict[str, Any]:
         """Give the values of the settings in some groups, by name."""
@@ -246,6 +245,11 @@ class Settings(
             name = str(problem["loc"][0])
             why = problem["msg"].removeprefix("Value error, ")
             raise CallmapError(f"The setting {name}={values[name]!r} is impossible. {why}.") from None
+
+
+def implied_by(preset: Any, features_file: Any) -> dict[str, Any]:
+    """Give the settings that these two bring with them, unless the user says otherwise."""
+    return (PAPER if preset == "paper" else {}) | ({"distance": "features"} if features_file else {})
 
 
 def check_names(names: Iterable[str]) -> None:

@@ -74,7 +74,7 @@ def study_of(sounds: Sequence[Sound]) -> Study:
     if not isinstance(sounds, Sounds):
         raise NotDefinedError("A study needs the calls' files, so the sounds must come straight from read_calls.")
     study = Study(**sounds.origin)
-    study._note_unsaved()
+    study._to_decide()
     return study
 
 

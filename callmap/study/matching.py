@@ -144,10 +144,12 @@ class Matcher:
     def _follow(self, decisions: list[Decision]) -> list[Match]:
         found = [self._unmoved(decision) for decision in decisions]
         left = [decision for decision, match in zip(decisions, found, strict=True) if match is None]
-        store = self._cache if len(left) > WORTH_KEEPING else None
-        key = [self._call_set.files_key, self._labels, left]
-        others = iter(store.json("decisions", key, lambda: self._by_place(left)) if store else self._by_place(left))
-        return [match or tuple(next(others)) for match in found]
+        if len(left) > WORTH_KEEPING:
+            key = [self._call_set.files_key, self._labels, left]
+            others = iter(self._cache.json("decisions", key, lambda: self._by_place(left)))
+        else:
+            others = iter(self._by_place(left))
+        return [match or next(others) for match in found]
 
     def _unmoved(self, decision: Decision) -> Match | None:
         """Match by audio alone, unless the same sound elsewhere may be only a copy of a call that is still here."""

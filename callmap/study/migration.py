@@ -62,9 +62,7 @@ def upgraded_decisions(rows: pd.DataFrame, calls: pd.DataFrame, audio: Path, fol
         twins = calls.groupby(calls["id"].str.partition("-")[0])
         first = twins["id"].first()[twins["label"].nunique() == 1].to_dict()
         rows.loc[old, "id"] = [first.get(name, name) for name in rows.loc[old, "id"]]
-    if (rows["overlaps"] == "").any():
-        _add_overlaps(rows, calls)
-    return rows
+    return rows.assign(overlaps=_overlaps(rows, calls)) if (rows["overlaps"] == "").any() else rows
 
 
 def _exact_cells(rows: pd.DataFrame, known: set[str]) -> list[str]:
@@ -96,15 +94,16 @@ def _steps(rows: pd.DataFrame) -> pd.Series:
     return steps
 
 
-def _add_overlaps(rows: pd.DataFrame, calls: pd.DataFrame) -> None:
+def _overlaps(rows: pd.DataFrame, calls: pd.DataFrame) -> np.ndarray:
     """An earlier decision on a call that is still here shows that a call which has gone was a second one."""
-    still_here = rows["id"].isin(calls["id"])
-    onsets, offsets = numbers(rows["onset_s"]), numbers(rows["offset_s"])
-    for row in np.flatnonzero(~still_here & (rows["overlaps"] == "")):
-        near = np.flatnonzero(still_here.to_numpy() & (onsets < offsets[row]) & (offsets > onsets[row]))
-        near = [one for one in near if rows["filename"].iat[one] == rows["filename"].iat[row]]
-        spans = [f"({onsets[i]:.6f} {offsets[i]:.6f})" for i in near if rows["when"].iat[i] <= rows["when"].iat[row]]
-        rows.loc[rows.index[row], "overlaps"] = " ".join(spans)
+    still_here = rows["id"].isin(calls["id"]).to_numpy()
+    onsets, offsets = _spans(rows).T
+    names, times, cells = (rows[name].to_numpy(copy=True) for name in ("filename", "when", "overlaps"))
+    for row in np.flatnonzero(~still_here & (cells == "")):
+        near = np.flatnonzero(still_here & (onsets < offsets[row]) & (offsets > onsets[row]))
+        near = near[(names[near] == names[row]) & (times[near] <= times[row])]
+        cells[row] = " ".join(f"({onsets[one]:.6f} {offsets[one]:.6f})" for one in near)
+    return cells
 
 
 def _todays_hashes(rows: pd.DataFrame, calls: pd.DataFrame, audio: Path, folder: Path) -> list[str]:

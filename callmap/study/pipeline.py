@@ -223,9 +223,7 @@ class Pipeline:
             order = self._calls.order  # so that not even the rounding depends on the order of the source
             return {"points": self._axes.place(self.space, order)[np.argsort(order)]}
 
-        points = self._space_cache.arrays("coordinates", self._calls.order, compute)["points"]
-        points.flags.writeable = False
-        return points
+        return self._space_cache.arrays("coordinates", self._calls.order, compute)["points"]
 
     def embedding(self, n_components: int = 3, *, seed: int | None = None) -> np.ndarray:
         """Give the UMAP map.

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -224,7 +225,9 @@ class Reviews:
         """
         if how not in WAYS:
             raise CallmapError(f"how={how!r} is not one of {', '.join(WAYS)}.")
-        chosen = self._checked(calls)
+        if not isinstance(label, str | None):
+            raise CallmapError(f"The label {label!r} is not text. Give one label, in quotes, for all these calls.")
+        chosen = rows_of(calls, len(self._calls))
         with self._up_to_date():
             old = self.labels[chosen]
             for now, then in ((old, seen), (self.stamps[chosen], stamps)):
@@ -247,7 +250,7 @@ class Reviews:
         Calls that the source has labelled, or that a person has decided on, are left alone. If that leaves nothing
         to change, the id is "".
         """
-        chosen, new = self._checked(calls), self._settings.blanked([nfc(label) for label in labels])
+        chosen, new = rows_of(calls, len(self._calls)), self._settings.blanked([nfc(label) for label in labels])
         if len(new) != len(chosen):
             raise CallmapError(f"There are {len(chosen):,} calls but {len(new):,} labels. Give one for each call.")
         with self._up_to_date():
@@ -308,13 +311,6 @@ class Reviews:
     def _waiting(self, rows: Iterable[int] | None) -> pd.DataFrame:
         return self._unapplied() if rows is None else self._unapplied().iloc[sorted(rows)]
 
-    def _checked(self, calls: Iterable[int]) -> np.ndarray:
-        chosen = list(calls)
-        try:
-            return np.arange(len(self._calls))[chosen]
-        except IndexError:
-            raise CallmapError(f"Calls are named by their rows, 0 to {len(self._calls) - 1:,}: {chosen[:5]}.") from None
-
     def _about(self, calls: np.ndarray, labels: np.ndarray, **cells: object) -> pd.DataFrame:
         """Make the rows that give `calls` their `labels`."""
         rows = self._calls.iloc[calls].reindex(columns=list(CALL_FIELDS)).astype(object)
@@ -340,6 +336,16 @@ class Reviews:
         rows.loc[rows["reviewer"] == "", "reviewer"] = reviewer or getpass.getuser()
         self._file.append(rows.assign(time=when.isoformat(timespec="microseconds"), action=action))
         return action
+
+
+def rows_of(chosen: Any, count: int) -> np.ndarray:
+    """Check a number, numbers or (count,) booleans that choose calls, and give their rows."""
+    rows = np.array(list(chosen) if np.iterable(chosen) else [chosen])
+    if rows.dtype == bool and len(rows) == count:
+        return np.flatnonzero(rows)
+    if len(rows) and (rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= count):
+        raise CallmapError(f"Calls are chosen by their rows, 0 to {count - 1}, and not by {quote_list(rows)}.")
+    return rows.astype(int)
 
 
 def _frozen(values: np.ndarray) -> np.ndarray:

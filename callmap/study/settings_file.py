@@ -12,7 +12,7 @@ import tomli_w
 
 from callmap.files import relative_path
 from callmap.representation.store import digest
-from callmap.settings import PATH_SETTINGS, Settings
+from callmap.settings import PATH_SETTINGS, Settings, implied_by
 from callmap.study import folder as folders
 from callmap.study import migration
 from callmap.study.cache import versions
@@ -48,9 +48,8 @@ class SettingsFile:
         written = zip(derived, self.record.get("derived_hashes", map(self._hash, derived)), strict=False)
         unedited = {name for name, then in written if then == self._hash(name)}
         # The values are not checked here, so that a mistyped one can still be replaced.
-        preset = "paper" if self.record.get("saved_preset", self.values.get("preset")) == "paper" else "auto"
-        usual = Settings(preset=preset, features_file=self.values.get("features_file")).model_dump(mode="json")
-        usual |= {"preset": "auto", "features_file": None}
+        preset = self.record.get("saved_preset", self.values.get("preset"))
+        usual = Settings().model_dump(mode="json") | implied_by(preset, self.values.get("features_file"))
         chosen = {name for name in self.values if self.values[name] != usual.get(name)}
         chosen = chosen.union(self.record.get("given", [])) - unedited
         return {name: value for name, value in self.values.items() if name in chosen}

@@ -24,9 +24,8 @@ from callmap.study import recipe as recipes
 from callmap.study.calls import NOT_IN_SUBSET
 from callmap.study.pipeline import Pipeline
 from callmap.study.recipe import Part, Recipe
-from callmap.study.reviews import Reviews
+from callmap.study.reviews import Reviews, rows_of
 from callmap.study.saving import Makers
-from callmap.text import quote_list
 from helpers import spotter
 from helpers.errors import CallmapError, NotDefinedError
 from helpers.headline import Headline, across, headline
@@ -99,7 +98,7 @@ class Study(Pipeline):
     def for_course(cls) -> Self:
         """Open the study that the course's study.toml describes, or the file that `CALLMAP_COURSE` names."""
         study = cls(settings_file=folders.course_file())
-        study._note_unsaved()
+        study._to_decide()
         return study
 
     def vary(self, **settings: Any) -> Self:
@@ -131,7 +130,7 @@ class Study(Pipeline):
         >>> len(study.subset(range(20)).calls)
         20
         """
-        rows, listed = self._rows(rows), self._call_set.rows
+        rows, listed = rows_of(rows, len(self._call_set.calls)), self._call_set.rows
         if len(set(rows)) < len(rows):
             raise CallmapError("A subset can hold each call once, and these rows repeat.")
         analysed = listed[listed["problem"] == ""]
@@ -145,16 +144,6 @@ class Study(Pipeline):
             supplied = supplied.iloc[rows].reset_index(drop=True)
         part = Part(call_set, supplied, relabelled=labels is not None or self._has_stand_ins)
         return type(self)(replace(self.recipe, pinned=self.settings.model_dump(), part=part))
-
-    def _rows(self, chosen: Any) -> np.ndarray:
-        """Check a number, numbers or (calls,) booleans that choose calls, and give their rows."""
-        count = len(self._call_set.calls)
-        rows = np.array(list(chosen) if np.iterable(chosen) else [chosen])
-        if rows.dtype == bool and len(rows) == count:
-            return np.flatnonzero(rows)
-        if len(rows) and (rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= count):
-            raise CallmapError(f"Calls are chosen by their rows, 0 to {count - 1}, and not by {quote_list(rows)}.")
-        return rows.astype(int)
 
     def __repr__(self) -> str:
         return f"<Study {self.name!r}: {len(self.calls):,} calls, distance {self.settings.distance!r}>"
@@ -400,9 +389,12 @@ class Study(Pipeline):
     def _has_stand_ins(self) -> bool:
         return bool(self._part and self._part.relabelled)
 
-    def _note_unsaved(self) -> None:
-        if len(self._measured.calls):  # reading the source first refuses one that is not worth noting
-            self.recipe.note_unsaved()
+    def _to_decide(self) -> Reviews:
+        if self._has_stand_ins:
+            raise CallmapError("This subset has stand-in labels, so it takes no decisions. Review the whole study.")
+        reviews = self.reviews  # reading the source first refuses one that is not worth noting
+        self.recipe.note_unsaved()
+        return reviews
 
     def review(self, calls: Iterable[int], label: str | None = None, **options: Any) -> str:
         """Give calls a label. The decision is on disk when this returns.
@@ -421,18 +413,11 @@ class Study(Pipeline):
         str
             An id for `undo`.
         """
-        if self._has_stand_ins:
-            raise CallmapError("This subset has stand-in labels, so it takes no decisions. Review the whole study.")
-        if not isinstance(label, str | None):
-            raise CallmapError(f"The label {label!r} is not text. Give one label, in quotes, for all these calls.")
-        rows = self._rows(calls)
-        self._note_unsaved()
-        return self.reviews.decide(rows, label, **options)
+        return self._to_decide().decide(calls, label, **options)
 
     def relabel(self, old: str, new: str, *, reviewer: str = "") -> str:
         """Rename a label or, if `new` is in use, merge it into that. Give an id for `undo`."""
-        self._note_unsaved()
-        return self.reviews.rename(old, new, reviewer=reviewer)
+        return self._to_decide().rename(old, new, reviewer=reviewer)
 
     def undo(self, action: str, *, reviewer: str = "") -> None:
         """Take back a decision by its id. That is one more row in reviews.csv; nothing is erased."""
