@@ -16,10 +16,10 @@ from dashboard_data import AWKWARD, PLANTED, Screen, folder, made_study, write_r
 from matplotlib.image import imread
 
 from callmap import files
-from callmap.presentation.closeups import Band
 from callmap.presentation.dashboards import Explorer, Review, wording
 from callmap.presentation.dashboards.pictures import picture, sharp_picture
 from helpers import Settings, Study, errors
+from helpers.plots.closeups import Band
 
 # ruff: noqa: F811
 

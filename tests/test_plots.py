@@ -292,6 +292,7 @@ def test_a_label_keeps_its_look_in_a_subset_and_in_the_study(study):
     points, kept = study.embedding(2), study.labels > "a"
     whole = looks_on(plots.call_map(study))
     assert looks_on(plots.call_map(points, study.labels)) == whole
+    assert style.study_colours(study.subset(np.flatnonzero(kept))) == style.study_colours(study)
     with palette.using(labels=study.labels):
         assert looks_on(plots.call_map(points[kept], study.labels[kept])).items() < whole.items()
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from helpers.errors import CallmapError
 from helpers.plots import closeups
-from helpers.plots.closeups import Band, CloseUp, margin_for, sharp_spectrogram  # noqa: F401
+from helpers.plots.closeups import Band, CloseUp, margin_for
 
 
 def band_for(study: Any, calls: Iterable[int]) -> Band:

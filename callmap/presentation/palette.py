@@ -6,7 +6,7 @@ import numpy as np
 
 from callmap.study.study import Study
 from helpers.labels import encode
-from helpers.plots.palette import GREY, OTHER_PALETTE, PALETTE, assign, colours, shown  # noqa: F401
+from helpers.plots.palette import PALETTE, assign
 
 
 def study_colours(study: Study) -> dict[str, str]:
@@ -24,7 +24,7 @@ def study_colours(study: Study) -> dict[str, str]:
     """
     # Reviewers' new labels follow in the order in which they were made up, so one more moves no other.
     added = [label for label in study.reviews.applied["label"].unique() if label]
-    usual = assign([*encode(study.source_labels)[0], *added, *encode(study.labels)[0]])
+    usual = assign([*study.label_names, *added, *encode(study.labels)[0]])
     chosen = {label: _as_hex(colour) for label, colour in (study.settings.colours or {}).items()}
     spare = (colour for colour in PALETTE if colour not in {*usual.values(), *chosen.values()})
     for label, colour in usual.items():

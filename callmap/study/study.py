@@ -29,6 +29,7 @@ from callmap.study.saving import Makers
 from helpers import spotter
 from helpers.errors import CallmapError, NotDefinedError
 from helpers.headline import Headline, across, headline
+from helpers.labels import encode
 from helpers.log import log
 
 _JUNK = "\N{WASTEBASKET} not a call"
@@ -144,6 +145,12 @@ class Study(Pipeline):
             supplied = supplied.iloc[rows].reset_index(drop=True)
         part = Part(call_set, supplied, relabelled=labels is not None or self._has_stand_ins)
         return type(self)(replace(self.recipe, pinned=self.settings.model_dump(), part=part))
+
+    @cached_property
+    def label_names(self) -> list[str]:
+        """The source's labels in reading order. A subset has the whole study's, so that each keeps its colour."""
+        listed = self._call_set.rows
+        return encode(authorship.carried(listed[listed["problem"].isin(["", NOT_IN_SUBSET])])["original_label"])[0]
 
     def __repr__(self) -> str:
         return f"<Study {self.name!r}: {len(self.calls):,} calls, distance {self.settings.distance!r}>"

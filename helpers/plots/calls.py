@@ -367,7 +367,7 @@ def label_examples(calls: Any, labels: Any, *, n: int = 5, seed: int = 0, **opti
     Parameters
     ----------
     calls : list of (samples, rate) or of pictures, or a Study
-        A study needs no `labels`, and shows typical and borderline calls.
+        A study needs no `labels`, and shows typical calls.
     labels : (calls,) array-like
     n : int
         Calls of each label; fewer if there are many labels.

@@ -46,7 +46,7 @@ def neighbour_scores(
     results = _by_name(scores)
     shares = pd.concat([one.chance for one in results.values()]).groupby(level=0).max()
     names = 0.06 * max(map(len, palette.distinct(shares.index, width=22)))
-    side = max(2.2, 0.34 * min(len(shares), 12), 0.17 * len(shares))
+    side = min(max(2.2, 0.34 * min(len(shares), 12), 0.17 * len(shares)), 3 if layout.is_narrow() else 9)
     columns, height = (2, 0.7 * side) if len(shares) <= 14 else (1, side)
     room: Any = {"size": (side + names + 1.4, height + names + 0.9), "least": 1.2 + names + 0.5 * side, "margin": 0}
     figure, axes = layout.panels(len(show) * len(results), columns=columns, ax=ax, **room)

@@ -60,6 +60,8 @@ def neighbourhood_graph(
     if (span[0] > span[1]) == layout.is_narrow():  # turned, to suit the page
         places, span = places.iloc[:, ::-1], span[::-1]
     inches = min((layout.asked_width() or 8) / span[0], 8 / span[1], 1.5) / layout.type_scale()
+    if layout.is_narrow() and inches < 0.3:  # the names need the page's height
+        places, span, inches = places * [0.9, 1.8], span * [1, 1.8], min(inches, 5 / span[1])
     figure, axes = layout.subplots(size=(layout.asked_width() * 2 or 8, span[1] * inches + 0.2), ax=ax)
     node_pt = 72 * (inches * layout.type_scale() if ax is None else (axes.bbox.size / span).min() / figure.dpi)
     has_pictures = sounds is not None and examples is not None and node_pt >= SMALLEST_NODE_PT
@@ -90,7 +92,8 @@ def neighbourhood_graph(
             axes.imshow(view.decibels.T, origin="lower", extent=box, zorder=3, **colouring)
             duration = f"{view.duration_s:.2g} s" if view.duration_s > 1 else f"{1000 * view.duration_s:.3g} ms"
             axes.text(x, y - half[1] - 0.05, duration, va="top", fontsize=max(5.5, 0.8 * size_pt), **text)
-    low, high = places.min().to_numpy() - 0.6, places.max().to_numpy() + 0.6
+    middle = (places.min() + places.max()).to_numpy() / 2
+    low, high = middle - span / 2, middle + span / 2
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
     axes.set_axis_off()
     spanned = f"Spectrograms span {band}, and the time written under each." if band else ""

@@ -81,7 +81,7 @@ def _write_names(ax: Any, points: np.ndarray, labels: Any, *, types: bool) -> No
     em = layout.type_scale() / 9 * ax.figure.dpi * (1.2 * np.ptp(points, axis=0) / ax.bbox.size).max()  # in map units
     for code in pd.Series(codes[codes >= 0]).value_counts().index:
         home, half = points[at_home[codes[at_home] == code]], em * np.array([0.32 * len(texts[code]) + 0.1, 0.55])
-        if len(home) < 0.2 * (codes[asked] == code).sum() or not len(home):
+        if len(home) <= 0.2 * (codes[asked] == code).sum() or 6 * half[0] > np.ptp(points, axis=0).max():
             continue
         centre = home[np.abs(home - np.median(home, axis=0)).sum(axis=1).argmin()]
         spots = (centre + side * (half + 0.5 * em) for side in np.array([(0, 1), (0, -1), (1, 0), (-1, 0)]))

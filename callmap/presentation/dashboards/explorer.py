@@ -10,7 +10,6 @@ from callmap import files
 from callmap.analysis.bouts import Bouts
 from callmap.analysis.types import Types
 from callmap.columns import MAP_COLUMNS, RESULTS
-from callmap.presentation import palette
 from callmap.presentation.dashboards import naming, traces
 from callmap.presentation.dashboards.labelling import JUNK, NEIGHBOURS, NOT_DETAILS, StudyPage, calls_in
 from callmap.presentation.dashboards.pictures import Picture, sharp_picture
@@ -21,6 +20,7 @@ from callmap.text import counted
 from helpers import features
 from helpers.errors import CallmapError
 from helpers.labels import encode
+from helpers.plots import palette
 
 BOUT_SHOWN = 24  # calls in the picture of a bout
 BOUT_SHAPE = (1000, 200)

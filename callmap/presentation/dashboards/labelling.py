@@ -12,7 +12,7 @@ import pandas as pd
 
 from callmap import files
 from callmap.presentation import palette
-from callmap.presentation.closeups import Band, band_for, margin_for
+from callmap.presentation.closeups import band_for
 from callmap.presentation.dashboards.downloads import send_report
 from callmap.presentation.dashboards.page import Page
 from callmap.presentation.dashboards.pictures import WHOLE, Picture, sharp_picture
@@ -22,6 +22,8 @@ from callmap.study.folder import REVIEWS
 from callmap.study.study import Study
 from callmap.text import counted
 from helpers.errors import CallmapError
+from helpers.plots.closeups import Band, margin_for
+from helpers.plots.palette import shown
 
 NEIGHBOURS = 7
 CLOSE_SHAPE = (480, 320)
@@ -129,7 +131,7 @@ class StudyPage(Page):
         """Give what is known about a call, by the name to show it under."""
         row = self.study.calls.iloc[call]
         start = f", from {row['onset_s']:.3f} s" if row["onset_s"] else ""
-        original = palette.shown(self.named(row["original_label"]))
+        original = shown(self.named(row["original_label"]))
         own = row.iloc[row.index.get_loc("samples_hash") + 1 :].dropna().drop(list(NOT_DETAILS), errors="ignore")
         known = {
             "File": row["filename"],
@@ -215,7 +217,7 @@ class StudyPage(Page):
             return f"{calls} marked as not a call"
         if len(labels) != 1:
             return f"decisions on {calls}"
-        label = palette.shown(self.named(labels.pop()), empty="")
+        label = shown(self.named(labels.pop()), empty="")
         return f"{calls} labelled “{label}”" if label else f"{calls} left with no label"
 
     def _own_last(self, rows: pd.DataFrame) -> pd.DataFrame:

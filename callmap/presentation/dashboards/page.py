@@ -7,8 +7,8 @@ import numpy as np
 
 from callmap.presentation.dashboards.widget import WEB, Dashboard
 from callmap.presentation.listening import audible_speed, wav_bytes
-from callmap.presentation.palette import shown
 from callmap.text import counted
+from helpers.plots.palette import shown
 
 TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(WEB), autoescape=True, undefined=jinja2.StrictUndefined)
 TEMPLATES.filters |= {"shown": shown, "count": "{:,}".format, "counted": counted, "percent": "{:.0%}".format}

@@ -69,13 +69,13 @@ def picture(decibels: np.ndarray, duration_s: float, settings: Settings) -> Pict
     """Paint a (frames, bands) spectrogram in dB, as the analysis sees it."""
     from matplotlib.image import imsave
 
-    from callmap.presentation.plots import style
-    from callmap.presentation.plots.calls import frequency_ticks
+    from helpers.plots import layout
+    from helpers.plots.calls import frequency_ticks
 
     # Keeping the loudest of the merged frames means that no click vanishes from a long call.
     columns = np.maximum.reduceat(decibels, np.arange(0, len(decibels), len(decibels) // MAX_COLUMNS + 1))
     buffer = io.BytesIO()
-    imsave(buffer, columns.T, -settings.floor_db, 0, style.SPECTROGRAM_COLOURS, "png", "lower")
+    imsave(buffer, columns.T, -settings.floor_db, 0, layout.SPECTROGRAM_COLOURS, "png", "lower")
     centres = band_centres(**options_of(settings))
     bands, texts = frequency_ticks(centres, 4)
     frequencies = list(zip(100 * (bands + 0.5) / len(centres), texts, strict=True))

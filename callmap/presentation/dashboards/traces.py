@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from callmap.presentation.palette import GREY
+from helpers.plots.palette import GREY
 
 # Transparency alone would not do, since points in a heap add up to full colour.
 FADED = {"color": "#e1e4ea", "opacity": 0.5}

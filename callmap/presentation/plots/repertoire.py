@@ -24,15 +24,17 @@ VERDICTS: dict[str, dict[str, Any]] = {
 CONFIDENCE_BINS = (0, 0.5, 0.7, 0.8, 0.9, 0.97, 1)
 
 
-def _catalogue(study: Study, chosen: dict[str, Any], *, with_labels: bool, ax: Any) -> layout.Figure:
+def _catalogue(study: Study, chosen: dict[str, Any], *, by_group: bool, ax: Any) -> layout.Figure:
     sounds, rows, titles = calls_of(study), {}, {}
+    is_named = (study.labels != "") & (by_group | study.by_model)
     for name, (typical, borderline) in chosen.items():
         rows[name] = list(dict.fromkeys([*typical, *borderline]))
         for call in rows[name]:
-            remarks = [sounds.label(call) * with_labels, "model" * int(study.by_model[call] and not with_labels)]
-            titles[call] = ", ".join(filter(None, [*remarks, "borderline" * (call not in typical)]))
+            remarks = [sounds.label(call) * int(is_named[call]), "borderline" * (call not in typical)]
+            titles[call] = ", ".join(filter(None, remarks))
     figure = calls.examples(sounds, rows, {call: text and f"({text})" for call, text in titles.items()}, ax=ax)
-    layout.caption(figure, "They are typical calls, near the centre of their kind, unless marked as borderline.")
+    kind = "group found without labels, and borderline ones" if by_group else "label"
+    layout.caption(figure, f"They are typical calls of each {kind}.")
     return figure
 
 
@@ -57,11 +59,11 @@ def type_examples(study: Study, types: Types | None = None, *, largest: int = 60
         )
         for number in range(min(types.count, largest))
     }
-    return _catalogue(study, chosen, with_labels=bool((study.labels != "").any()), ax=ax)
+    return _catalogue(study, chosen, by_group=True, ax=ax)
 
 
 def label_examples(study: Study, *, ax: Any = None) -> layout.Figure:
-    """Show typical and borderline calls of each label, from the commonest, as `type_examples` does for groups."""
+    """Show the five calls nearest to the centre of each label, from the commonest; fewer if the page has no room."""
     labels = pd.Series(study.labels[study.labels != ""]).value_counts().index
     if labels.empty:
         raise NotDefinedError("No call has a label.")
@@ -70,7 +72,7 @@ def label_examples(study: Study, *, ax: Any = None) -> layout.Figure:
         rows = np.flatnonzero(study.labels == label)
         rows = rows[np.linalg.norm(study.coordinates[rows] - study.coordinates[rows].mean(axis=0), axis=1).argsort()]
         chosen[name] = rows[:5], []
-    return _catalogue(study, chosen, with_labels=False, ax=ax)
+    return _catalogue(study, chosen, by_group=False, ax=ax)
 
 
 def continuum(study: Study, directions: list[list[int]] | None = None, *, ax: Any = None) -> layout.Figure:

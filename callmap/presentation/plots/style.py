@@ -8,7 +8,6 @@ from typing import Any
 from callmap.presentation.palette import study_colours
 from callmap.study.study import Study
 from helpers.plots import layout, palette
-from helpers.plots.layout import SPECTROGRAM_COLOURS  # noqa: F401
 
 
 def _looks(study: Any) -> dict[str, Any]:

@@ -1,3 +1,0 @@
-"""Where the pages still look for this name."""
-
-from helpers.plots.calls import frequency_ticks  # noqa: F401
