@@ -35,6 +35,7 @@ _HOMES = {
     "embedding": "helpers.embedding",
     "features": "helpers.features",
     "spectrograms": "helpers.spectrograms",
+    "transforms": "helpers.transforms",
     "evaluation": "helpers.evaluation",
     "graph": "helpers.graph",
     "headline": "helpers.headline",

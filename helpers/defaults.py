@@ -197,7 +197,7 @@ def resolve(
     first = [] if "window_s" in given else list(islice(sample, TRIMMED_CALLS))
     bands = np.empty((0, 3)) if {"fmin_hz", "fmax_hz"} <= set(given) else call_bands(chain(first, sample), duration_s)
     low, high = _band(given, calls, bands, boxes_hz)
-    options = Options(**given | {"fmin_hz": low, "fmax_hz": high})
+    options = Options(**{**given, "fmin_hz": low, "fmax_hz": high})
     band_edges(options)  # refuses a band that does not rise
     calls = calls[calls["sample_rate_hz"] >= 2 * high]
     if calls.empty:

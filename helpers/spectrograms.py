@@ -136,7 +136,7 @@ def foreground(
     >>> [len(foreground(clip, 8000, window_s=0.02, hop_s=0.005, n_bands=20)) for clip in (call, loose)]
     [24, 24]
     """
-    given = Options(**{"fmax_hz": rate / 2} | options)
+    given = Options(options.pop("fmax_hz", None) or rate / 2, **options)
     box = stft.box_of(box_hz, given.window_s)
     power, noise, weights, _ = background.separate(stft.mono(samples), rate, given, box=box, context=context)
     return background.subtracted(power, noise, weights, min(background.DEPTH_DB, given.floor_db))

@@ -89,7 +89,7 @@ class Recording:
         if not (self._decoded or self._plain):
             self._decoded = self._open()
         source: Any = self._decoded or self._plain or self._sound
-        self.rate: int = source.samplerate if source is self._sound else source.rate
+        self.rate: int = source.samplerate if isinstance(source, sf.SoundFile) else source.rate
         self.channels: int = source.channels
         self.frames: int = source.frames
         self.lossy = bool(self._decoded and self._decoded.lossy)

@@ -69,7 +69,7 @@ def _each(clips: Clips, settings: Settings, margin_s: float = 0) -> Iterator[dic
 
 def spectrograms_of(clips: Clips, settings: Settings) -> Ragged:
     """Compute the spectrogram of each of `clips`, within its box. None depends on the others."""
-    options = options_of(settings) | {"remove_offset": settings.preset != "paper"}
+    options: dict[str, Any] = options_of(settings) | {"remove_offset": settings.preset != "paper"}
     return Ragged.of(spectrograms.spectrogram(**call, **options) for call in _each(clips, settings))
 
 
