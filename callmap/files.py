@@ -129,8 +129,7 @@ def is_writable(folder: Path) -> bool:
         probe.touch()
     except OSError:
         return False
-    with suppress(OSError):
-        probe.unlink()
+    _patiently(probe.unlink, probe)
     return True
 
 

@@ -16,7 +16,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from callmap.files import atomic, is_writable, write_whole
+from callmap.files import atomic, is_writable
 from callmap.representation.store import Arrays, Store, digest
 from helpers.ragged import Ragged
 
@@ -106,7 +106,8 @@ class Cache(Store):
             with suppress(*_ABSENT_OR_DAMAGED):
                 return json.loads(path.read_bytes())
         content = json.dumps(compute()).encode()
-        write_whole(path, content)
+        with atomic(path) as scratch:
+            scratch.write_bytes(content)
         return json.loads(content)
 
     def ragged(self, name: str, key: Any, compute: Callable[[], Iterable[Ragged]]) -> Ragged:
