@@ -160,7 +160,7 @@ def sharp_window(duration_s: float, bandwidth_hz: float) -> float:
 
 
 def _extent(samples: np.ndarray, rate: float, limits_hz: tuple[float, float]) -> tuple[float, float, float, float]:
-    """Give a call's lowest and highest frequency, and those below which 10% and 75% of its energy lie."""
+    """Give a call's lowest and highest frequency, and those below which 10% and 90% of its energy lie."""
     size = min(len(samples), int(rate))
     frames = np.resize(samples - np.mean(samples), (-(-len(samples) // size), size)) * np.hanning(size + 2)[1:-1] ** 0.5
     size = max(size, 256)
@@ -174,7 +174,7 @@ def _extent(samples: np.ndarray, rate: float, limits_hz: tuple[float, float]) ->
     loud = decibels >= np.clip(background + 6, decibels.max() - SPAN_DB[1], decibels.max() - SPAN_DB[0])
     # A faint, broad call beside a loud rumble is weak at each frequency, but not in all.
     loud |= (decibels > background + 6) & (energy > energy.max() / 10 ** (SPAN_DB[1] / 10))
-    tenth, most = np.interp([0.1, 0.75], np.cumsum([0, *energy * loud]) / energy[loud].sum(), edges)
+    tenth, most = np.interp([0.1, 0.9], np.cumsum([0, *energy * loud]) / energy[loud].sum(), edges)
     return edges[:-1][loud][0], edges[1:][loud][-1], tenth, most
 
 

@@ -60,7 +60,7 @@ def neighbourhood_graph(
     if (span[0] > span[1]) == layout.is_narrow():  # turned, to suit the page
         places, span = places.iloc[:, ::-1], span[::-1]
     inches = min((layout.asked_width() or 8) / span[0], 8 / span[1], 1.5) / layout.type_scale()
-    if layout.is_narrow() and inches < 0.3:  # the names need the page's height
+    if layout.is_narrow() and 72 * inches * layout.type_scale() < SMALLEST_NODE_PT:  # names need the height
         places, span, inches = places * [0.9, 1.8], span * [1, 1.8], min(inches, 5 / span[1])
     figure, axes = layout.subplots(size=(layout.asked_width() * 2 or 8, span[1] * inches + 0.2), ax=ax)
     node_pt = 72 * (inches * layout.type_scale() if ax is None else (axes.bbox.size / span).min() / figure.dpi)
