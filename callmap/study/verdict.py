@@ -141,8 +141,9 @@ class Comparison(Evidence):
             return "single calls"
         whole, within = design.movable & (design.depths == 0), design.movable & (design.depths > 0)
         several, count = np.bincount(design.blocks) > 1, len(set(design.units[within]))
-        kinds = [f"whole {nouns[depth]}" for depth in np.unique(design.depths[within & several])]
-        kinds += ["calls"] * bool((within & ~several).any())
+        depths = np.unique(design.depths[within])
+        kinds = [f"whole {nouns[depth]}" for depth in depths if several[design.depths == depth].any()]
+        kinds += ["calls"] * (len(kinds) < len(depths))
         where = f"each of {count:,}" if count > 1 else "one of the"
         parts = [f"{_listed(kinds)} within {where} {nouns[0]}"] if count else []
         return ", and of ".join(parts + [f"{whole.sum():,} whole {nouns[0]}"] * bool(whole.any()))
@@ -310,7 +311,7 @@ class Comparison(Evidence):
                 f"Within these {control} the calls did differ ({_p(self.own_p)}), but not in a way that the {control} "
                 "share. Each may change in its own way, or its groups may come from different sittings."
             )
-        if self.per and self.design == "crossed":
+        if self.per and self.crossed_units and not self.nested_units:
             yield f"The slopes are within {control}. For slopes between {control}, give each one value of {self.by}."
         if self.of_callers and self.control != "days":
             yield "No days could be left out, so a day's sound or a microphone may pass for a voice."
