@@ -25,8 +25,6 @@ from helpers.log import log
 
 HOST = "127.0.0.1"
 COURSE_FILES = ("*.ipynb", "dashboards/*.ipynb", "study.toml", "README.md")
-# So that the course's contents page opens as a page, and not as its source.
-LAB_SETTINGS = '{"@jupyterlab/docmanager-extension:plugin": {"defaultViewers": {"markdown": "Markdown Preview"}}}'
 COURSE_COPY = "callmap-course"
 # Voila's own page fetches an icon font from a CDN. The dashboards use no icons, and must work offline.
 # Its spinner is drawn less often, which counts without a graphics card.
@@ -49,7 +47,11 @@ EARLY_PLOTLY = """{% block extra_css %}
 <script id="callmap-plotly" async src="{{ static_url('plotly.min.js') }}" onerror="this.remove()"></script>
 {% endblock %}
 """
-NO_NEWS = {"@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False}}
+LAB_SETTINGS = {
+    "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
+    # The course's contents page opens as a page, and not as its source.
+    "@jupyterlab/docmanager-extension:plugin": {"defaultViewers": {"markdown": "Markdown Preview"}},
+}
 
 
 def _free_port(port: int | None) -> int:
@@ -73,7 +75,7 @@ def _private_folder(*kernel_options: str) -> Iterator[Path]:
             "kernels/python3/kernel.json": json.dumps(get_kernel_dict(list(kernel_options))),
             "voila/templates/callmap/conf.json": json.dumps({"base_template": "lab"}),
             "voila/templates/callmap/index.html.j2": OFFLINE_TEMPLATE,
-            "labconfig/default_setting_overrides.json": json.dumps(NO_NEWS),
+            "labconfig/default_setting_overrides.json": json.dumps(LAB_SETTINGS),
         }.items():
             Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
             Path(scratch, name).write_text(text, encoding="utf-8")
@@ -227,8 +229,6 @@ def open_lessons(directory: Path | None, *, port: int | None, browser: bool) -> 
         "LabApp.extension_manager": "readonly",
     }
     with _private_folder() as scratch:
-        (scratch / "labconfig").mkdir()
-        (scratch / "labconfig" / "default_setting_overrides.json").write_text(LAB_SETTINGS, encoding="utf-8")
         with warnings.catch_warnings(record=True):  # Jupyter turns on warnings about its own deprecated options
             server = LabApp.initialize_server([f"--{name}={value}" for name, value in options.items()])
         log.info("Compiling UMAP in the background. On a new computer that takes a minute or two, once.")
