@@ -28,7 +28,7 @@ WATCH_HOVER = """() => {
     addEventListener("mousemove", event => moved = event.timeStamp, true);
     const slot = document.querySelector("[data-slot=current]");
     new MutationObserver(() => slot.querySelector("img").decode().then(
-        () => requestAnimationFrame(() => delays.push(performance.now() - moved)))).observe(slot, {childList: true});
+        () => requestAnimationFrame(() => delays.push(performance.now() - moved)))).observe(slot, {subtree: true, attributeFilter: ["src"]});
 }"""
 
 
@@ -76,12 +76,13 @@ def answering(page: Page) -> None:
     print(f"Hover: median {statistics.median(delays):.0f} ms, slowest {max(delays):.0f} ms (target: 150 ms)")
 
     x, y = at[1]
-    report("Click, with neighbours", lambda: page.mouse.click(x, y), "[data-slot=nearest] .tile")
+    report("Click, with neighbours", lambda: page.mouse.click(x, y), ".nearest .tile")
     report("Recolour", lambda: page.select_option("[name=colour]", "individual"))
     drag_around(page, x, y, x + 60, y + 60)
-    report("Lasso, from letting go", page.mouse.up, "[data-slot=group]")
+    report("Lasso, from letting go", page.mouse.up, ".selection")
     page.fill("[name=new_label]", "new")
     report("Label the selection", lambda: page.keyboard.press("Enter"))
+    report("Replace its earlier labels", page.get_by_role("button", name="Replace").click)
     review = page.get_by_role("button", name="Review", exact=True)
     report("Open the review (target: 3 s, and 0.3 s a decision)", review.click)
     for key, what in (("a", "Accept a suggestion"), ("k", "Keep"), ("x", "Not a call"), ("z", "Undo")):

@@ -26,7 +26,7 @@ with tempfile.TemporaryDirectory() as scratch, launched() as browser:
         settle(page)
         page.fill("[name=reviewer]", "me")
         page.mouse.click(*places(page)[20])
-        page.locator("[data-slot=nearest] .tile").first.wait_for()
+        page.locator(".nearest .tile").first.wait_for()
         shoot(page, "explorer")
         page.get_by_role("button", name="Review").click()
         shoot(page, "review")

@@ -51,7 +51,7 @@ class Question:
 
 def calls_in(request: Request) -> np.ndarray:
     """Give the rows that a request carries: those that the page named beside its button."""
-    return np.array([int(call) for call in request["calls"].split(",") if call], int)
+    return np.array(sorted({int(call) for call in request["calls"].split(",") if call}), int)
 
 
 class StudyPage(Page):
