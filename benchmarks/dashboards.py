@@ -28,7 +28,8 @@ WATCH_HOVER = """() => {
     addEventListener("mousemove", event => moved = event.timeStamp, true);
     const slot = document.querySelector("[data-slot=current]");
     new MutationObserver(() => slot.querySelector("img").decode().then(
-        () => requestAnimationFrame(() => delays.push(performance.now() - moved)))).observe(slot, {subtree: true, attributeFilter: ["src"]});
+        () => requestAnimationFrame(() => delays.push(performance.now() - moved))))
+        .observe(slot, {subtree: true, attributeFilter: ["src"]});
 }"""
 
 
