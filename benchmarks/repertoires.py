@@ -1,12 +1,13 @@
 """Synthetic repertoires whose structure is known, as audio files: continua, noise and separated types."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import soundfile
-from scipy.signal import lfilter
+from scipy.signal import istft, lfilter, stft
+from scipy.special import expit
 
 RATE_HZ = 16_000
 PLAIN = {
@@ -38,6 +39,22 @@ def sound(traits: dict, rng: np.random.Generator) -> np.ndarray:
     return 0.5 * samples / np.abs(samples).max()
 
 
+def formant_sound(traits: dict, rng: np.random.Generator) -> np.ndarray:
+    """Make one call whose pitch, three formants, breathiness and level follow the five knots of its `course`."""
+    time = np.linspace(0, 4, int(traits["duration_s"] * RATE_HZ))
+    pitch, *formants, breath, level = (np.interp(time, range(5), knots) for knots in traits["course"])
+    pulses = np.diff(np.floor(np.cumsum(2**pitch) / RATE_HZ), prepend=0)
+    share = expit(breath)
+    source = (1 - share) * pulses / pulses.std() + share * rng.standard_normal(len(time))
+    hertz, _, spectra = stft(source, RATE_HZ, nperseg=256)
+    centres = np.array(formants)[:, np.linspace(0, len(time) - 1, spectra.shape[1]).astype(int)]
+    gains = (1 / (1 + ((hertz[:, None, None] - 2**centres) / (60 + 2**centres / 20)) ** 2)).sum(axis=1)
+    channel = 10 ** (np.interp(hertz, np.linspace(0, RATE_HZ / 2, 8), traits["channel_db"]) / 20)
+    call = istft(spectra * gains * channel[:, None])[1][: len(time)] * np.hanning(len(time)) ** 0.3 * 2**level
+    samples = call / call.std() + traits["hiss"] * rng.standard_normal(len(time))
+    return 0.5 * samples / np.abs(samples).max()
+
+
 def noise(kind: str, rate_hz: int, rng: np.random.Generator) -> np.ndarray:
     """Make one clip that is no call: a "hiss", "rumble", "click" or "beep"."""
     time = np.arange(int(rate_hz * rng.uniform(0.08, 0.3))) / rate_hz
@@ -58,8 +75,9 @@ def write(recipe: Recipe, folder: Path, *, n_calls: int, seed: int) -> Path:
     plan["filename"] = [f"{number:05d}.wav" for number in plan.index]
     folder.mkdir(parents=True, exist_ok=True)
     for traits in plan.to_dict("records"):
-        soundfile.write(folder / traits["filename"], sound(traits, rng), RATE_HZ, subtype="PCM_16")
-    plan.filter(["filename", "label", "individual"]).to_csv(folder / "calls.csv", index=False)
+        samples = formant_sound(traits, rng) if "course" in traits else sound(traits, rng)
+        soundfile.write(folder / traits["filename"], samples, RATE_HZ, subtype="PCM_16")
+    plan.filter(["filename", "label", "individual", "recording"]).to_csv(folder / "calls.csv", index=False)
     return folder / "calls.csv"
 
 
@@ -131,7 +149,62 @@ def _with_continuum(continuum: Recipe) -> Recipe:
     return recipe
 
 
-# The rule was shaped on the first of each pair of tables, and only then tried on the second.
+def spoken(
+    shares: Sequence[float],
+    n_callers: int = 1,
+    *,
+    spread: float = 0.35,
+    voice: float = 1.0,
+    steady: bool = False,
+    kinds_of_voice: int = 1,
+    evenness: float = np.inf,
+    column: str = "individual",
+) -> Recipe:
+    """Draw types that differ in the course of their formants, as words do, and make up these `shares` of the calls.
+
+    Calls scatter by `spread`, where types do by 1. Callers differ by `voice` in size, pitch, accent and microphone.
+    `steady` types hardly change within a call, as vowels do. At a low `evenness`, each caller favours a few types.
+    """
+    usual = np.array([7.3, 9.0, 10.6, 11.5, -2.0, 0.0])[:, None]
+    steps = np.array([0.1, 0.35, 0.35, 0.15, 1.5, 1.0])[:, None]
+
+    def recipe(rng: np.random.Generator, n: int) -> dict:
+        def courses(*shape: int) -> np.ndarray:
+            moving = 0.25 if steady else 0.8
+            course = (1 - moving**2) ** 0.5 * rng.normal(size=(*shape, 6, 1)) + moving * rng.normal(size=(*shape, 6, 5))
+            return course * steps * np.array([1, 1, 1, 1, *[0.2 if steady else 1] * 2])[:, None]
+
+        n_types, caller = len(shares), np.arange(n) % n_callers
+        use = np.tile(shares, (n_callers, 1)) * (
+            rng.gamma(evenness, size=(n_callers, n_types)) if evenness < np.inf else 1
+        )
+        kind = (use.cumsum(axis=1)[caller] < (rng.random(n) * use.sum(axis=1)[caller])[:, None]).sum(axis=1)
+        size = 0.07 * voice * rng.normal(size=n_callers) + 0.2 * (np.arange(n_callers) % kinds_of_voice)
+        course = (
+            usual
+            + courses(n_types)[kind]
+            + spread * courses(n)
+            + 0.25 * voice * courses(n_callers, n_types)[caller, kind]
+        )
+        course[:, 1:4] += size[caller, None, None]
+        course[:, 0] += (2.5 * size + 0.15 * voice * rng.normal(size=n_callers))[caller, None]
+        length = (
+            rng.normal(size=n_types)[kind]
+            + voice * rng.normal(size=n_callers)[caller] / 2
+            + 2 * spread * rng.normal(size=n)
+        )
+        return {
+            "course": list(course),
+            "duration_s": 0.25 * 1.15**length,
+            "channel_db": list(4 * voice * rng.normal(size=(n_callers, 8))[caller]),
+            "hiss": 10 ** (-1.7 + 0.25 * voice * rng.normal(size=n_callers)[caller] + spread / 2 * rng.normal(size=n)),
+            "label": kind,
+            column: caller if n_callers > 1 else "",
+        }
+
+    return recipe
+
+
 CONTINUA: dict[str, Recipe] = {
     "pitch": lambda rng, n: {"pitch_hz": rng.uniform(500, 1000, n)},
     "pitch and duration": lambda rng, n: {
@@ -169,4 +242,25 @@ FRESH_SEPARATED: dict[str, Recipe] = {
     "4 types, 8 voices": separated(4, n_callers=8, voice=0.1),
     "8 types, 2 callers who share none": separated(8, n_callers=2, voice=0.1, shared=False),
     "8 types, one a range of sweep": _with_continuum(FRESH_CONTINUA["sweep"]),
+}
+ONE_TYPE: dict[str, Recipe] = {
+    "one type, 3 voices": spoken([1], 3, spread=0.15, voice=1.5),
+    "one type, 8 voices": spoken([1], 8, spread=0.15, voice=1.5),
+    "one type, 2 kinds of voice": spoken([1], 20, spread=0.15, voice=0.3, kinds_of_voice=2),
+}
+# With their usual number of calls. Few of these types are parted by gaps.
+FIELD_LIKE: dict[str, tuple[Recipe, int]] = {
+    "12 close types, 3 kinds of voice": (
+        spoken([1] * 12, 100, spread=0.3, voice=0.8, steady=True, kinds_of_voice=3),
+        1200,
+    ),
+    "10 types, 20 callers": (spoken([1] * 10, 20, spread=0.5, voice=1.8, kinds_of_voice=2), 1200),
+    "10 types, 6 callers": (spoken([1] * 10, 6, spread=0.45, voice=2.5), 1200),
+    "13 graded types, 10 recordings": (
+        spoken(1 / np.arange(2, 15), 10, spread=0.75, evenness=1, column="recording"),
+        900,
+    ),
+    "12 types, most rare, one singer": (spoken(1 / np.arange(1, 13) ** 1.5, spread=0.15), 460),
+    "2 broad types": (spoken([2, 1], spread=0.9), 1500),
+    "3 broad types, few calls": (spoken([1] * 3, spread=1.0), 300),
 }

@@ -35,7 +35,9 @@ def new_calls(clips, tmp_path):
 def test_new_calls_are_classified_and_do_not_depend_on_each_other(clips, new_calls, tmp_path, distance):
     study = Study(clips, out=tmp_path / "study", distance=distance)
     together = study.project(new_calls)
-    assert together.calls["predicted_label"][:5].tolist() == ["up", "down", "flat", "up", "down"]
+    resampled = "" if distance == "features" else "up"  # another rate shifts some features beyond the study's range
+    assert together.calls["predicted_label"][:5].tolist() == [resampled, "down", "flat", "up", "down"]
+    assert together.calls["share_up"].iat[0] > 0.5
     assert together.calls["unfamiliar"].iat[6]
     assert together.skipped["filename"].tolist() == ["slow.wav"] and "cannot cover" in together.skipped["reason"][0]
     for path in new_calls.iterdir():

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from callmap.analysis import grouping
 from callmap.presentation.commands.label import label
-from callmap.representation import voices
 from helpers import CallmapError, NotDefinedError, Study, spreading
 from helpers.spaces import VectorSpace
 
@@ -58,7 +58,7 @@ def test_the_first_questions_reach_every_type(separated):
 
 
 def test_calls_beyond_the_sample_teach_and_learn(monkeypatch):
-    monkeypatch.setattr(voices, "SAMPLE_CALLS", 200)
+    monkeypatch.setattr(grouping, "SAMPLE_CALLS", 200)
     found = spreading.spread(graph_of(8), FIVE_EACH)
     assert (found.labels == KINDS)[FIVE_EACH == ""].mean() > 0.99
 

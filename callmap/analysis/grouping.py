@@ -1,146 +1,122 @@
-"""From a sample of calls to its types: patches, then communities, then only the borders that hold (docs/types.md)."""
+"""From coordinates to groups of similar calls: callers' offsets, Louvain's method, and joining (docs/types.md)."""
 
-from collections.abc import Callable, Iterator
+import warnings
+from functools import cache
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import pdist
 
-from callmap.analysis.borders import Terrain, flow
-from callmap.representation.voices import both_ways, choices
+from callmap.analysis.borders import Groups, centres_of, crossing, rows_of, usual_distance
 
-CLOSE = 10  # neighbours
-BROAD = 20
-CALLS_PER_PATCH = 6
-MOST_PATCHES = 150
-RESOLUTION = 0.7
-CLEAR_GAP = 0.5  # the most `bridging` of a gap that no continuum has
-LEVEL = 0.85  # the least `flow` at which there is no border
-VARIANT = 0.52  # groups whose centres are closer, as a share of the usual distance between calls, are one type
-
-Groups = list[np.ndarray]
-Likeness = Callable[[np.ndarray, np.ndarray], float]
+SAMPLE_CALLS = 3000  # groups are learned from these, and the other calls follow their neighbours
+NEIGHBOURS = 15
+RESOLUTION = 0.5
+CENTRES, ROUNDS, PRIOR_CALLS = 10, 20, 5  # see `without_offsets`
+OUTLYING = 1.5  # times as far from its neighbours as others are from theirs
+SMALLEST = 6  # calls in a group
+SEVERAL = 3  # groups, where no gap parts the calls
+JOIN, LEAST_CROSSING = 2.5, 0.1  # see `joined`
 
 
-def rows_of(codes: np.ndarray) -> Groups:
-    """List the rows that have each code, leaving out -1."""
-    return [np.flatnonzero(codes == code) for code in np.unique(codes[codes >= 0])]
+def k_means(points: np.ndarray, k: int, *, seed: int = 0) -> Any:
+    """Fit scikit-learn's k-means. Too few distinct `points` leave centres unused, which does no harm here."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return KMeans(min(k, len(points)), n_init=1, random_state=seed).fit(points)
 
 
-def indicator(codes: np.ndarray) -> csr_array:
-    """Give a (calls, codes) matrix with a 1 at each call's code; a row of zeros for -1."""
-    rows = np.flatnonzero(codes >= 0)
-    return csr_array((np.ones(len(rows)), (rows, codes[rows])), shape=(len(codes), codes.max() + 1))
+def without_offsets(points: np.ndarray, units: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """Move each unit's calls by the one step that best lays them over the others' (as Korsunsky et al. 2019 do).
+
+    Subtracting a caller's mean would be wrong where callers favour different types. So the offset is its calls' mean
+    difference from their nearest k-means centres, and is drawn towards 0 for a caller with few calls.
+    `units` are codes, with -1 for unknown, and `sample` the rows that the centres are learned from.
+    """
+    if units.max() < 1:
+        return points
+    known = np.flatnonzero(units >= 0)
+    members = csr_array((np.ones(len(known), np.float32), (known, units[known])), (len(points), units.max() + 1))
+    sizes = members.sum(axis=0)[:, None]
+    moved = points - members @ (members.T @ (points - points[sample].mean(axis=0)) / sizes.clip(min=1))
+    for seed in range(ROUNDS):
+        fit = k_means(moved[sample], CENTRES, seed=seed)
+        differences = points - fit.cluster_centers_[fit.predict(moved)]
+        moved = points - members @ (members.T @ differences / (sizes + PRIOR_CALLS))
+    return moved
 
 
-def neighbour_links(placed: np.ndarray, callers: np.ndarray | None) -> csr_array:
-    """Link each call to its neighbours, and to its matches among other `callers` if these share their types."""
-    broad = int(np.clip(len(placed) // 30, 5, BROAD))
-    if callers is None:
-        return both_ways(choices(placed, broad), 0.3)
-    return both_ways(choices(placed, min(CLOSE, broad)), 0.3) + both_ways(choices(placed, broad, callers), 0.1)
+def nearest_among(points: np.ndarray, sample: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Give each point's `k` nearest of the rows in `sample`, itself aside: distances, and places in `sample`."""
+    from sklearn.neighbors import NearestNeighbors
+
+    index = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(points[sample])
+    distances, places = index.kneighbors(points)
+    distances[sample], places[sample] = index.kneighbors()
+    return distances, places
 
 
-def smoothed(placed: np.ndarray) -> np.ndarray:
-    """Draw each call towards its neighbours, or every odd call would be a patch of its own."""
-    links = both_ways(choices(placed, int(np.clip(len(placed) // 30, 3, CLOSE))), 0.3)
-    walk = links / links.sum(axis=1)[:, None]
-    return walk @ (walk @ placed)
+def outlying(sample_points: np.ndarray, reach: np.ndarray, neighbour: np.ndarray) -> np.ndarray:
+    """Mark the calls whose `reach` to a `neighbour` is long for that one, long for the study, and long in itself."""
+    usual = np.maximum(reach[neighbour], np.quantile(reach, 0.95))
+    return reach > np.maximum(OUTLYING * usual, usual_distance(sample_points) / 2)
 
 
-def patches(smooth: np.ndarray, count: int, within: np.ndarray | None = None) -> np.ndarray:
-    """Split `smoothed` calls into `count` compact patches, by Ward's method. None has two codes of `within`."""
-    from scipy.cluster.hierarchy import fcluster, linkage
-
-    if within is not None:
-        smooth = np.column_stack([smooth, indicator(within).toarray() * 1000 * (np.abs(smooth).max() + 1e-9)])
-    return fcluster(linkage(smooth, "ward"), count, "maxclust") - 1
+def choices(nearest: np.ndarray) -> csr_array:
+    """Turn (calls, k) neighbours into a (calls, calls) matrix with a 1 where a row's call chose a column's."""
+    calls, k = nearest.shape
+    return csr_array((np.ones(nearest.size), nearest.flatten(), k * np.arange(calls + 1)), (calls, calls))
 
 
-def _communities(links: csr_array, patch: np.ndarray) -> np.ndarray:
-    """Join patches by Louvain's method, then let each call follow its neighbours. Calls in patch -1 stay out."""
+def louvain(links: csr_array) -> np.ndarray:
+    """Give each call's community (Blondel et al. 2008) in the graph of symmetric `links`."""
     import networkx as nx
 
-    members = indicator(patch)
-    weights = (members.T @ links @ members).toarray()
-    graph = nx.from_numpy_array(weights - np.diag(weights.diagonal()) / 2)  # networkx counts a loop twice
-    tries = [nx.community.louvain_communities(graph, resolution=RESOLUTION, seed=seed) for seed in range(3)]
-    best = max(tries, key=lambda found: nx.community.modularity(graph, found, resolution=RESOLUTION))
-    codes = np.full(len(patch), -1)
-    for code, community in enumerate(best):
-        codes[np.isin(patch, list(community))] = code
-    for _ in range(3):
-        votes = (links @ indicator(codes) + 1e-3 * indicator(codes)).toarray()
-        codes = np.where(patch >= 0, votes.argmax(axis=1), -1)
-    return _with_rare_types(links, codes)
+    codes = np.empty(links.shape[0], int)
+    graph = nx.from_scipy_sparse_array(links)
+    for code, members in enumerate(nx.community.louvain_communities(graph, resolution=RESOLUTION, seed=0)):
+        codes[list(members)] = code
+    return codes
 
 
-def _with_rare_types(links: csr_array, codes: np.ndarray) -> np.ndarray:
-    """Set apart the knots of calls that no outsider links back to. Louvain's method gives them to a larger type."""
-    from scipy.sparse.csgraph import connected_components
+def communities(links: csr_array, mutual: csr_array) -> Groups:
+    """Give `louvain`'s groups, and apart from them each handful of calls that no outsider has as `mutual` neighbours.
 
-    knots = connected_components(links >= 1, directed=False)[1]
-    sizes = np.bincount(knots)[knots]
-    rare = (codes >= 0) & (sizes >= CALLS_PER_PATCH) & (sizes <= BROAD)
-    return np.where(rare, codes.max() + 1 + knots, codes)
-
-
-def touching(links: csr_array, groups: Groups) -> list[tuple[int, int]]:
-    """List the pairs of groups that have a link between them."""
-    reached = [links[rows].sum(axis=0) for rows in groups]
-    return [(one, other) for one, other in combinations(range(len(groups)), 2) if reached[one][groups[other]].any()]
+    A type with fewer calls than a call has neighbours must link to another, and Louvain's method gives it to that one.
+    """
+    component = connected_components(mutual)[1]
+    sizes = np.bincount(component)[component]
+    rare = (sizes >= SMALLEST) & (sizes <= 2 * NEIGHBOURS)
+    return rows_of(np.where(rare, len(component) + component, louvain(links)))
 
 
-def islands(terrain: Terrain, groups: Groups) -> np.ndarray:
-    """Number each group's island: the groups that can be reached from it without crossing a clear gap."""
-    island = np.arange(len(groups))
-    for one, other in touching(terrain.links, groups):
-        if island[one] != island[other] and terrain.bridging(groups[one], groups[other]) > CLEAR_GAP:
-            island[island == island[other]] = island[one]
-    return island
+def joined(points: np.ndarray, links: csr_array, groups: Groups, sets: np.ndarray) -> tuple[Groups, np.ndarray]:
+    """Join the pieces of a large type, but none from different `sets`. Gives their sets too.
 
+    Two groups are joined when the `crossing` between them is high for the squared distance between their centres,
+    which is taken as a share of the mean one. So a repertoire of evenly spaced, graded types is not run together.
+    """
+    weights = np.sqrt([len(one) * len(other) for one, other in combinations(groups, 2)])
+    usual = pdist(centres_of(points, groups), "sqeuclidean") @ weights / max(weights.sum(), 1)
 
-def _joins(likeness: Likeness, links: csr_array, groups: Groups) -> Iterator[tuple[Groups, Groups, float]]:
-    """Keep joining the two most alike groups that touch. Yields all groups, the two, and how alike, before each."""
-    left = dict(enumerate(groups))
-    pairs = {(one, other): likeness(groups[one], groups[other]) for one, other in touching(links, groups)}
-    while pairs:
-        one, other = max(pairs, key=pairs.__getitem__)
-        yield list(left.values()), [left[one], left[other]], pairs[one, other]
-        left[one] = np.union1d(left[one], left.pop(other))
-        changed = [pair for pair in pairs if one in pair or other in pair]
-        pairs = {pair: value for pair, value in pairs.items() if pair not in changed}
-        for third in sorted(set(np.ravel(changed).tolist()) - {one, other}):
-            pairs[one, third] = likeness(left[one], left[third])
+    def rows(piece: tuple[int, ...]) -> np.ndarray:
+        return np.concatenate([groups[number] for number in piece])
 
+    @cache
+    def likeness(pair: tuple[tuple[int, ...], ...]) -> float:
+        first, second = map(rows, pair)
+        (apart,) = pdist(centres_of(points, [first, second]), "sqeuclidean") + 1e-12
+        return (crossing(links, first, second) + LEAST_CROSSING) * usual / apart
 
-def _island_types(terrain: Terrain, placed: np.ndarray, links: csr_array, groups: Groups) -> Groups:
-    """Join an island's groups until they are unlike. Keep those apart only if some border is too thin for chance."""
-    whole = np.sort(np.concatenate(groups))
-    chance = terrain.chance_flow(whole) if len(groups) > 1 else 0
-    if not chance:
-        return [whole]
-    spread = np.sqrt(2 * placed.var(axis=0).sum())
-
-    def likeness(first: np.ndarray, second: np.ndarray) -> float:
-        apart = np.linalg.norm(placed[first].mean(axis=0) - placed[second].mean(axis=0)) / spread
-        return max(flow(links, first, second) / LEVEL, VARIANT / max(apart, 1e-9))
-
-    # Where other islands set the scale, the finer links may speak too: they alone can part types of a dozen calls.
-    minor = len(whole) < len(placed) / 2
-    unlike = None
-    for left, pair, alike in _joins(likeness, links + terrain.links, groups):
-        if alike < 1:
-            unlike = unlike or left
-            if flow(terrain.links, *pair) < chance or (minor and 3 * flow(links, *pair) < chance):
-                return unlike
-    return [whole]
-
-
-def group(terrain: Terrain, placed: np.ndarray, links: csr_array, patch: np.ndarray) -> Groups:
-    """Give the rows of each type. `links` are `neighbour_links`, and calls whose `patch` is -1 are left out."""
-    communities = rows_of(_communities(links, patch))
-    found = []
-    for members in rows_of(islands(terrain, communities)):
-        found += _island_types(terrain, placed, links, [communities[member] for member in members])
-    return found
+    pieces: list[tuple[int, ...]] = [(number,) for number in range(len(groups))]
+    while len(pieces) > (sets.max() + 1 if sets.any() else SEVERAL):
+        best = max((pair for pair in combinations(pieces, 2) if sets[pair[0][0]] == sets[pair[1][0]]), key=likeness)
+        if likeness(best) < JOIN:
+            break
+        pieces = [*(piece for piece in pieces if piece not in best), best[0] + best[1]]
+    return [rows(piece) for piece in pieces], sets[[piece[0] for piece in pieces]]

@@ -1,4 +1,4 @@
-"""Calls that show what each type is like, and whether enough was recorded to have met them all (docs/types.md)."""
+"""Calls that show what each group is like, and whether enough was recorded to have met them all (docs/types.md)."""
 
 from typing import Any
 
@@ -18,17 +18,17 @@ LEAST_DIRECTION = 0.15  # of the first direction's variance
 
 
 def typical(types: Types, number: int, *, n: int = 3, callers: Any = None) -> list[int]:
-    """Choose the calls nearest to the centre of one type.
+    """Choose the calls nearest to the centre of one group.
 
     Parameters
     ----------
     types : Types
     number : int
-        The type.
+        The group.
     n : int
         How many calls.
     callers : (calls,) array-like, optional
-        If given, the calls come from different callers where the type's central half allows it.
+        If given, the calls come from different callers where the group's central half allows it.
 
     Returns
     -------
@@ -44,13 +44,13 @@ def typical(types: Types, number: int, *, n: int = 3, callers: Any = None) -> li
 
 
 def borderline(types: Types, number: int, *, n: int = 2) -> list[int]:
-    """Choose the calls of one type that have the lowest membership or, among equals, lie farthest from its centre.
+    """Choose the calls of one group that have the lowest membership or, among equals, lie farthest from its centre.
 
     Parameters
     ----------
     types : Types
     number : int
-        The type.
+        The group.
     n : int
         How many calls.
 
@@ -131,9 +131,9 @@ def accumulation(labels: Any, callers: Any = None) -> pd.Series:
         having = np.bincount(codes[codes >= 0])
         needed = np.minimum(having, CALLS_TO_FIND)
     else:
-        voices = encode_for(len(codes), callers)[1]
-        known = (codes >= 0) & (voices >= 0)
-        counts = pd.crosstab(codes[known], voices[known]).to_numpy()
+        owners = encode_for(len(codes), callers)[1]
+        known = (codes >= 0) & (owners >= 0)
+        counts = pd.crosstab(codes[known], owners[known]).to_numpy()
         unit, total = "callers", counts.shape[1]
         having = (counts >= counts.max(axis=1, keepdims=True, initial=0).clip(max=CALLS_TO_OWN)).sum(axis=1)
         needed = np.ones_like(having)

@@ -1,90 +1,77 @@
-"""What types of call are there, and are they separate? No label is used, and nothing is to be tuned (docs/types.md)."""
+"""Groups of similar calls to listen to, and the sets of calls that gaps part. No label is used (docs/types.md)."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, Self
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
+from scipy.spatial.distance import pdist
 
-from callmap.analysis import grouping, twins
-from callmap.analysis.borders import Border, Terrain
-from callmap.representation import voices
-from callmap.representation.store import Arrays
+from callmap.analysis import borders, grouping
+from callmap.analysis.borders import centres_of, rows_of
+from callmap.representation.coordinates import coordinates_of
+from callmap.text import counted
 from helpers.errors import CallmapError
-from helpers.labels import encode
-from helpers.spaces import Space
+from helpers.headline import across
+from helpers.labels import encode_for
 
-STRAY = -1
-FINEST = 60  # the most types that `Types.cut` offers, unless more were found or asked for
-VOTERS = 10
-REPEATS = 4
-ENOUGH_CALLS = 200  # with fewer, a continuum often breaks into pieces by chance
-CALLER_STEP = 0.4  # of the usual distance between calls
-MOST_CALLERS = 100
-THREAD = 0.4  # a type with a lower `chance_flow` is so thin that it breaks into even pieces by chance
-SURE = 0.75  # the share of resamples that a border's verdict needs
-BORDER_COLUMNS = ("first", "second", *(field.name for field in fields(Border)))
+FINEST = 60  # about the most groups that `Types.cut` offers, unless more were found or asked for
+FOLLOWS = 0.4  # the adjusted mutual information from which groups are said to follow callers or recordings
 
 
 @dataclass(frozen=True, repr=False)
 class Types:
-    """The types of a repertoire.
+    """Groups of similar calls, whose number is no finding, and the sets that gaps part, whose number is one.
 
     Attributes
     ----------
     assignments : (calls,) int array
-        Each call's type, from 0 for the commonest (before any junk was marked); -1 for a stray, unlike all other calls.
+        Each call's group, from 0 for the largest (before any junk was marked); -1 for junk or a call like no other.
+    sets : (calls,) int array
+        Each call's set, from 0; -1 as above. Gaps part the sets from one another.
     membership : (calls,) array
-        The share of the call's neighbours that are of its type, 0 to 1. It is low on a border, and 0 for a stray.
-    structure : str
-        "discrete" if gaps part all the types, "continuous" if there are no separate types, and "mixed" otherwise.
-    found, low, high : int
-        The number of types that was found, and the least and most found when a fifth of the calls are left out.
-        `high` also counts the types that may be two `twins`.
-    sure : bool
-        Whether the data can tell types from a continuum: there are 200 calls, and most of those repeats agree on it.
-    shared : bool
-        Whether the callers were found to share their types, so that calls were matched across them.
+        The share of the call's neighbours that are in its group, 0 to 1. It is low on a border.
     offset : (calls,) array
-        The distance from the centre of the call's type, in arbitrary units.
+        The distance from the centre of the call's group, in arbitrary units.
     leaves : (calls,) int array
         The finest groups, which `cut` joins.
     leaf_tree, tree : (groups - 1, 4) arrays
-        How the leaves, and the types, are joined, as SciPy linkage matrices. Heights only give the order.
-    measures : (count - 1, 6) array
-        The numbers in `borders`.
+        How the leaves, and the groups, are joined, as SciPy linkage matrices. Heights only give the order.
+    measures : (count - 1, 5) array
+        The numbers behind `borders`.
+    units, adjusted_for, follows : str
+        Plural nouns, such as "callers", or "" for none: the largest units that are known, those whose offsets were
+        removed, and those that the groups still follow.
     """
 
     assignments: np.ndarray
+    sets: np.ndarray
     membership: np.ndarray
-    structure: str
-    found: int
-    low: int
-    high: int
-    sure: bool
-    shared: bool
     offset: np.ndarray
     leaves: np.ndarray
     leaf_tree: np.ndarray
     tree: np.ndarray
     measures: np.ndarray
+    units: str = ""
+    adjusted_for: str = ""
+    follows: str = ""
 
     def __repr__(self) -> str:
-        if not self.sure:
-            return f"<Types: these calls cannot tell how many; sorted into {self.count} for now>"
-        return f"<Types: {self.count} ({self.low} to {self.high} supported), {self.structure}>"
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays) -> Self:
-        """Rebuild a result from `vars` of one, after a cache has made arrays of its numbers and text."""
-        values: dict[str, Any] = {name: v if np.ndim(v) else np.asarray(v).item() for name, v in arrays.items()}
-        return cls(**values)
+        gaps = f"gaps part {self.parted} sets" if self.parted > 1 else "no gap found"
+        return f"<Types: {counted(self.count, 'group')} to listen to; {gaps}>"
 
     @property
     def count(self) -> int:
-        """The number of types in `assignments`: `found`, unless another number was asked for."""
-        return len(self.tree) + 1
+        """The number of groups in `assignments`."""
+        return int(self.assignments.max()) + 1
+
+    @property
+    def parted(self) -> int:
+        """The number of sets of calls that gaps part from one another; 1 if no gap was found."""
+        return max(int(self.sets.max()) + 1, 1)
 
     @property
     def most(self) -> int:
@@ -92,267 +79,269 @@ class Types:
         return len(self.leaf_tree) + 1
 
     @property
+    def structure(self) -> str:
+        """It is "discrete" if gaps part all the groups, "continuous" if no gap was found, and otherwise "mixed"."""
+        return "continuous" if self.parted == 1 else "discrete" if self.parted >= self.count else "mixed"
+
+    @property
+    def sure(self) -> bool:
+        """Whether `count` may be quoted, because the groups are exactly the sets that gaps part."""
+        return self.count == self.parted > 1
+
+    @property
     def labels(self) -> np.ndarray:
-        """The assignments as text, "" for a stray, to use wherever labels go."""
-        return np.where(self.assignments == STRAY, "", self.assignments.astype(str)).astype(object)
+        """The assignments as text, "" for -1, to use wherever labels go."""
+        return np.where(self.assignments < 0, "", self.assignments.astype(str)).astype(object)
 
     @property
     def borders(self) -> pd.DataFrame:
-        """A row for each join in `tree`, about the two types, `first` and `second`, in which its branches come closest.
+        """A row for each join in `tree`, about the groups, `first` and `second`, in which its branches come closest.
 
-        `verdict` is "gap", "graded" or "cannot tell". The other columns are those of `borders.Border`.
+        `crossing` is about 1 where there is no border, and 0 where no neighbours lie across it. `width` is that of the
+        empty stretch between them, as a share of the usual distance between calls, and is negative if they overlap.
+        `verdict` is "gap", "graded" or "cannot tell".
         """
-        table = pd.DataFrame(self.measures, columns=BORDER_COLUMNS).astype({"first": int, "second": int})
-        sure = [table.gap_share >= SURE, table.gap_share <= 1 - SURE]
-        return table.assign(verdict=np.select(sure, ["gap", "graded"], "cannot tell"))
+        first, second, crossing, width, gap = self.measures.T
+        verdict = np.select([gap > 0, width < borders.WIDE / 2], ["gap", "graded"], "cannot tell")
+        groups = {"first": first.astype(int), "second": second.astype(int)}
+        return pd.DataFrame(groups | {"crossing": crossing, "width": width, "verdict": verdict})
+
+    @property
+    def sentence(self) -> str:
+        """What may be claimed, worded for a paper."""
+        sizes = np.bincount(self.sets[self.sets >= 0])
+        calls = counted(int(sizes.sum()), "call")
+        if sizes.sum() < borders.FEWEST_CALLS:
+            return f"With {calls}, there were too few to sort into groups or to look for gaps."
+        listening = f"sorted by sound into {counted(self.count, 'group')} for listening, a number that is not a finding"
+        if self.parted > 1:
+            each = f"{sizes.min():,} to " * int(np.ptp(sizes) > 0) + f"{sizes.max():,} calls each"
+            parts = [f"Gaps in their sound parted {calls} into {self.parted} sets, of {each}."]
+            parts.append("A set may hold several types." if self.sure else f"The calls were {listening}.")
+        else:
+            voices = f", other than between {self.follows}" * bool(self.follows)
+            parts = [
+                f"No gap was found that parts the {calls} into sets{voices}, so no number of types is claimed.",
+                "Among so few calls, only a very wide gap would show." * int(sizes.sum() < borders.ENOUGH_CALLS),
+                f"They were {listening}.",
+            ]
+        if self.follows:
+            parts.append(f"The groups largely follow the {self.follows}, and may reflect those and not types of call.")
+        elif self.units != "callers":
+            parts.append("Differences between callers could not be allowed for, since no two are named.")
+        return " ".join(filter(None, parts))
 
     def cut(self, count: int) -> np.ndarray:
-        """Give each call's type, shape (calls,), if there were `count` types: from 1 to `most`."""
+        """Give each call's group, shape (calls,), if there were `count` groups: from 1 to `most`."""
         return self.assignments if count == self.count else _cut(self.leaf_tree, self.leaves, count)[self.leaves]
 
 
-def find_types(space: Space, callers: Any = None, *, order: Any = None, n_types: int | None = None) -> Types:
-    """Find the types of call, without labels.
+def find_types(
+    X: Any, callers: Any = None, *, order: Any = None, n_types: int | None = None, like: Any = None
+) -> Types:
+    """Sort calls into groups without labels, and look for gaps between them.
 
     Parameters
     ----------
-    space : Space
-        The original space, such as `study.space`; not the map.
-    callers : (calls,) array-like, optional
-        Who made each call; "" for unknown. If callers share their types, a type then takes in all their voices.
+    X : (calls, features) array or Space
+        The original space, or its principal coordinates; not the map.
+    callers : (calls,) array-like, or dict of plural noun -> such an array, optional
+        Who made each call; "" for unknown. Of a dict such as `study.units`, the largest units stand in for callers.
     order : int array, optional
         The rows to use, shuffled in a way that does not depend on the order of the source, such as by their hashes.
-        Types are learned from the first 3,000. Rows that are not listed become strays.
+        Groups are learned from the first 3,000. Rows that are not listed get -1.
     n_types : int, optional
-        Give this many types, in place of the number that is found.
+        Give this many groups. It has no bearing on the gaps.
+    like : (calls,) int array, optional
+        Earlier groups. Each new one takes the number of the one that it overlaps most, if there are still that many.
 
     Examples
     --------
-    >>> from helpers.spaces import VectorSpace
     >>> cloud = np.random.default_rng(0).normal(size=(200, 4))
-    >>> find_types(VectorSpace(cloud))
-    <Types: 1 (1 to 1 supported), continuous>
-    >>> find_types(VectorSpace(np.vstack([cloud[:120], cloud[120:] + 6])))
-    <Types: 2 (2 to 2 supported), discrete>
+    >>> find_types(cloud).parted
+    1
+    >>> find_types(np.vstack([cloud[:120], cloud[120:] + 9]))
+    <Types: 2 groups to listen to; gaps part 2 sets>
     """
-    order = voices.checked_order(space, callers, order)
-    if len(order) < voices.FEWEST_CALLS:
-        return _one_type(len(space), order)
-    stray = voices.strays(space, order)
-    layout = voices.Layout(space, callers, order[~stray[order]])
-    everyone = _apart_by_caller(layout, callers)
-    sample, placed = layout.sample, everyone[layout.sample]
-    terrain, smooth = Terrain(layout.points[sample]), grouping.smoothed(placed)
+    points = coordinates_of(X)
+    order = shuffled(len(points), order)
+    if n_types and n_types > len(points):
+        raise CallmapError(f"{len(points):,} calls cannot be split into {n_types:,} groups. Change n_types.")
+    units = {noun: codes[order] for noun, codes in named_units(len(points), callers).items()}
+    if len(order) < borders.FEWEST_CALLS:
+        one, no_joins = np.zeros(len(order), int), np.empty((0, 4))
+        found = Types(one, one, one + 1.0, one + 0.0, one, no_joins, no_joins, np.empty((0, 5)))
+    else:
+        found = _found(points[order], units, n_types, None if like is None else np.asarray(like)[order])
+    place = np.full(len(points), -1)
+    place[order] = np.arange(len(order))
+    return _rearranged(found, place)
 
-    found, counts = _search(terrain, placed, smooth, layout.callers)
-    codes = np.full(len(sample), -1) if callers is None else encode(callers)[1][sample]
-    found, doubtful = _with_twins(terrain, placed, codes, found)
-    counts = [count + len(found) - counts[0] if count > 1 else count for count in counts]
-    agreeing = [count for count in counts if (count > 1) == (len(found) > 1)]
-    steady = len(agreeing) >= len(counts) - 1  # with fewer calls, a chance gap opens now and then
-    supported = agreeing if steady else counts
-    sample_leaves, type_of_leaf = _leaves(smooth, found, n_types or 1)
-    voters = voices.nearest_among(everyone, sample, int(np.clip(len(sample) // 10, 3, VOTERS)))
-    leaves = np.where(stray, STRAY, _elect(sample_leaves[voters], type_of_leaf))
-    leaves[sample] = np.where(np.isin(sample_leaves, leaves), leaves[sample], sample_leaves)  # so that none is empty
-    leaf_tree = _leaf_tree(terrain, placed, sample_leaves, type_of_leaf)
 
-    def describe(count: int) -> Types:
-        group_of_leaf = _cut(leaf_tree, leaves, count)
-        assignments, sample_types = group_of_leaf[leaves], group_of_leaf[sample_leaves]
-        groups, tree = grouping.rows_of(sample_types), _top_of(leaf_tree, group_of_leaf[:-1])
-        centres = np.array([placed[rows].mean(axis=0) for rows in groups])
-        measures = _measure_borders(terrain, groups, centres, tree, slices=count - len(found))
-        return Types(
-            assignments=assignments,
-            membership=(sample_types[voters] == assignments[:, None]).mean(axis=1),
-            structure=_structure(measures[:, -1]),
-            found=len(found),
-            low=min(supported),
-            high=max(*supported, len(found) + doubtful),
-            sure=steady and len(order) >= ENOUGH_CALLS,
-            shared=layout.callers is not None,
-            offset=np.linalg.norm(everyone - centres[assignments], axis=1),
-            leaves=leaves,
-            leaf_tree=leaf_tree,
-            tree=tree,
-            measures=measures,
-        )
+def shuffled(n_calls: int, order: Any) -> np.ndarray:
+    """Give `order` as an array or, without one, a fixed shuffle of all the rows."""
+    return np.random.default_rng(0).permutation(n_calls) if order is None else np.asarray(order, dtype=int)
 
-    result = describe(len(found))
-    return result if n_types is None else replace(describe(n_types), structure=result.structure)
+
+def named_units(n_calls: int, callers: Any) -> dict[str, np.ndarray]:
+    """Give codes by plural noun, the largest unit first. Bouts and copies are left out: they are alike as calls."""
+    units = callers if isinstance(callers, Mapping) else {} if callers is None else {"callers": callers}
+    codes = {noun: encode_for(n_calls, units[noun])[1] for noun in units if noun not in ("bouts", "copies")}
+    return {noun: values for noun, values in codes.items() if values.max() > 0}
 
 
 def without_junk(types: Types, junk: np.ndarray, find_again: Callable[[], Types]) -> Types:
-    """Make strays of the `junk`, (calls,) booleans, and leave the other calls their types.
-
-    If junk is most of one of the finest groups, it may have shaped the types. Then `find_again` gives those of the
-    other calls, and each keeps the number of the type that it overlaps most, if there are still that many.
-    """
-    from scipy.optimize import linear_sum_assignment
-
-    typed = types.leaves != STRAY
-    if (pd.Series(junk[typed]).groupby(types.leaves[typed]).mean() <= 0.5).all():
-        assignments, leaves = np.where(junk, STRAY, [types.assignments, types.leaves])
-        sure = types.sure and bool((~junk).sum() >= ENOUGH_CALLS)
-        return replace(types, assignments=assignments, leaves=leaves, membership=types.membership * ~junk, sure=sure)
-
-    new = find_again()
-    overlap, _, _ = np.histogram2d(new.assignments, types.assignments, bins=np.arange(new.count + 1) - 0.5)
-    number = linear_sum_assignment(overlap, maximize=True)[1]
-    tree, measures = new.tree.copy(), new.measures.copy()
-    tree[:, :2] = np.r_[number, new.count : 2 * new.count][tree[:, :2].astype(int)]
-    measures[:, :2] = number[measures[:, :2].astype(int)]
-    return replace(new, assignments=np.append(number, STRAY)[new.assignments], tree=tree, measures=measures)
-
-
-def _one_type(n_calls: int, order: np.ndarray) -> Types:
-    used = np.isin(np.arange(n_calls), order)
-    return Types(
-        assignments=np.where(used, 0, STRAY),
-        membership=used.astype(float),
-        structure="continuous",
-        found=1,
-        low=1,
-        high=1,
-        sure=False,
-        shared=False,
-        offset=np.zeros(n_calls),
-        leaves=np.where(used, 0, STRAY),
-        leaf_tree=np.empty((0, 4)),
-        tree=np.empty((0, 4)),
-        measures=np.empty((0, len(BORDER_COLUMNS))),
-    )
-
-
-def _apart_by_caller(layout: voices.Layout, callers: Any) -> np.ndarray:
-    """Give the calls' places. If callers plainly have their own repertoires, each one's is moved a little aside."""
-    if layout.sharing != "none":
-        return layout.placed
-    codes = encode(callers)[1]
-    commonest = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[:MOST_CALLERS]
-    step = CALLER_STEP * np.sqrt(layout.placed[layout.sample].var(axis=0).sum())
-    return np.hstack([layout.placed, np.float32(step) * (codes[:, None] == commonest)])
-
-
-def _search(
-    terrain: Terrain, placed: np.ndarray, smooth: np.ndarray, voice: np.ndarray | None
-) -> tuple[grouping.Groups, list[int]]:
-    """Give the rows of each type, and the number of types with all the calls and with each of some fifths left out."""
-    links = grouping.neighbour_links(placed, voice)
-    patch = grouping.patches(smooth, min(len(placed) // grouping.CALLS_PER_PATCH, grouping.MOST_PATCHES))
-    found = grouping.group(terrain, placed, links, patch)
-    fifth = np.arange(len(placed)) % 5
-    repeats = [grouping.group(terrain, placed, links, np.where(fifth == out, -1, patch)) for out in range(REPEATS)]
-    return found, [len(groups) for groups in [found, *repeats]]
-
-
-def _with_twins(
-    terrain: Terrain, placed: np.ndarray, callers: np.ndarray, found: grouping.Groups
-) -> tuple[grouping.Groups, int]:
-    """Part the types that are really two. Gives all the types, and how many more there may be."""
-    types, doubtful = [], 0
-    for rows in found:
-        parts, doubts = twins.split(terrain.points, placed, callers, rows)
-        if (doubts or len(parts) > 1) and terrain.chance_flow(rows) < THREAD:
-            parts, doubts = [rows], 0
-        types += parts
-        doubtful += doubts
-    return types, doubtful
-
-
-def _leaves(smooth: np.ndarray, found: grouping.Groups, at_least: int) -> tuple[np.ndarray, np.ndarray]:
-    """Split the types finely. Gives each call's leaf, and each leaf's type."""
-    codes = np.empty(len(smooth), int)
-    for code, rows in enumerate(found):
-        codes[rows] = code
-    count = max(min(FINEST, len(smooth) // grouping.CALLS_PER_PATCH), 2 * len(found), at_least)
-    leaves = grouping.patches(smooth, count, within=codes)
-    return leaves, pd.Series(codes).groupby(leaves).first().to_numpy()
-
-
-def _elect(ballots: np.ndarray, type_of_leaf: np.ndarray) -> np.ndarray:
-    """From each call's voters' leaves, nearest first, give the nearest leaf of the type that wins."""
-    types = type_of_leaf[ballots]
-    weights = 1 / np.sqrt(np.arange(1, ballots.shape[1] + 1))
-    support = (types[:, :, None] == types[:, None, :]) @ weights
-    return ballots[np.arange(len(ballots)), support.argmax(axis=1)]
-
-
-def _leaf_tree(terrain: Terrain, placed: np.ndarray, leaves: np.ndarray, type_of_leaf: np.ndarray) -> np.ndarray:
-    """Join leaves by average linkage: first within types, then within islands, then all."""
-    from scipy.cluster.hierarchy import linkage
-    from scipy.spatial.distance import pdist
-
-    if len(type_of_leaf) == 1:
-        return np.empty((0, 4))
-    island = grouping.islands(terrain, grouping.rows_of(type_of_leaf[leaves]))[type_of_leaf]
-    distances = pdist([placed[rows].mean(axis=0) for rows in grouping.rows_of(leaves)])
-    other_type, other_island = (pdist(codes[:, None], "hamming") for codes in (type_of_leaf, island))
-    # Within a type, small leaves are joined first, so that a finer cut does not begin by shaving off a few calls.
-    sizes = np.bincount(leaves)
-    smaller = np.minimum.outer(sizes, sizes)[np.triu_indices(len(sizes), 1)]
-    distances *= np.where(other_type, 1, np.sqrt(smaller / sizes.max()))
-    tree = linkage(distances / (2 * distances.max() + 1e-12) + other_type + other_island, "average")
-    tree[:, 2] = np.arange(1, len(tree) + 1)
-    return tree
-
-
-def _cut(leaf_tree: np.ndarray, leaves: np.ndarray, count: int) -> np.ndarray:
-    """Give each leaf's group when the tree is cut into `count`, and last that of strays. The largest group is 0."""
-    node = np.arange(len(leaf_tree) + 1)
-    if not 1 <= count <= len(node):
-        raise CallmapError(f"These calls can be split into 1 to {len(node)} types, not {count}. Change n_types.")
-    for number, pair in enumerate(leaf_tree[: len(node) - count, :2], len(node)):
-        node[np.isin(node, pair)] = number
-    group = np.unique(node, return_inverse=True)[1]
-    sizes = np.bincount(group[leaves[leaves >= 0]], minlength=count)
-    rank = np.argsort(np.argsort(-sizes, kind="stable"))
-    return np.append(rank[group], STRAY)
-
-
-def _top_of(leaf_tree: np.ndarray, type_of_leaf: np.ndarray) -> np.ndarray:
-    """Give the joins of `leaf_tree` that are between whole types, as a linkage matrix of the types."""
-    count = type_of_leaf.max() + 1
-    node, sizes = list(type_of_leaf), [1] * count
-    joins: list[tuple[int, int, int, int]] = []
-    for left, right in leaf_tree[:, :2].astype(int):
-        if node[left] == node[right]:
-            node.append(node[left])
-            continue
-        sizes.append(sizes[node[left]] + sizes[node[right]])
-        joins.append((node[left], node[right], len(joins) + 1, sizes[-1]))
-        node.append(len(sizes) - 1)
-    return np.array(joins, dtype=float).reshape(-1, 4)
+    """Take the `junk`, (calls,) booleans, out of its groups. Where it may have shaped them, `find_again`."""
+    grouped = types.leaves >= 0
+    if (pd.Series(junk[grouped]).groupby(types.leaves[grouped]).mean() > 0.5).any():
+        return find_again()
+    return _rearranged(types, np.where(junk, -1, np.arange(len(junk))))
 
 
 def branches(tree: np.ndarray) -> list[tuple[list[int], list[int]]]:
-    """List the types on the two sides of each join in `Types.tree`."""
+    """List the groups on either side of each join in a linkage matrix."""
     below = [[number] for number in range(len(tree) + 1)]
     for left, right in tree[:, :2].astype(int):
         below.append(below[left] + below[right])
     return [(below[left], below[right]) for left, right in tree[:, :2].astype(int)]
 
 
-def _measure_borders(
-    terrain: Terrain, groups: grouping.Groups, centres: np.ndarray, tree: np.ndarray, *, slices: int
+def _rearranged(types: Types, places: np.ndarray) -> Types:
+    """Give the result for the calls at `places`. A place of -1 is a call in no group."""
+    none = {"assignments": -1, "sets": -1, "leaves": -1, "membership": 0.0, "offset": np.inf}
+    columns: dict[str, Any] = {name: np.append(getattr(types, name), none[name])[places] for name in none}
+    return replace(types, **columns)
+
+
+def _found(points: np.ndarray, units: dict[str, np.ndarray], n_types: int | None, like: np.ndarray | None) -> Types:
+    """Group shuffled calls, without the offsets of their largest units unless those are all that tells them apart."""
+    from sklearn.metrics import adjusted_mutual_info_score
+
+    sample = np.arange(min(len(points), grouping.SAMPLE_CALLS))
+    noun = across(units)[0]
+    codes = units.get(noun, np.full(len(points), -1))
+    moved = grouping.without_offsets(points, codes, sample)
+    found = replace(_grouped(moved, sample, codes, n_types, like), adjusted_for=noun)
+    if noun not in ("", "callers") and found.parted == 1:
+        # Where each recording holds one kind of call, its offset is that kind, and without it only noise is left.
+        means = pd.DataFrame(points[sample]).groupby(codes[sample]).transform("mean").to_numpy()
+        if means.var(axis=0).sum() > points[sample].var(axis=0).sum() / 2:
+            found = _grouped(points, sample, codes, n_types, like)
+
+    def followed(values: np.ndarray) -> bool:
+        known = sample[values[sample] >= 0]
+        pair = values[known], found.assignments[known]
+        varied = all(1 < len(set(column)) < len(known) for column in pair)
+        return varied and adjusted_mutual_info_score(*pair, average_method="min") > FOLLOWS
+
+    return replace(found, units=noun, follows=next((noun for noun in units if followed(units[noun])), ""))
+
+
+def _grouped(
+    points: np.ndarray, sample: np.ndarray, units: np.ndarray, n_types: int | None, like: np.ndarray | None
+) -> Types:
+    """Group the `sample`, which is the first calls, and let the other calls follow their neighbours."""
+    from scipy.stats import mode
+
+    distances, nearest = grouping.nearest_among(points, sample, int(np.clip(len(sample) // 12, 5, grouping.NEIGHBOURS)))
+    chosen = grouping.choices(nearest[sample])
+    links, mutual = chosen.maximum(chosen.T), chosen * chosen.T
+    pieces = grouping.communities(links, mutual)
+    piece_sets = borders.parted_sets(points[sample], mutual, pieces, units[sample])
+    groups, sets = grouping.joined(points, links, pieces, piece_sets)
+
+    found = np.empty(len(points), int)
+    for number, rows in enumerate(groups):
+        found[rows] = number
+    found[len(sample) :] = mode(found[nearest[len(sample) :, :5]], axis=1).mode
+    found[grouping.outlying(points[sample], distances[:, 2], nearest[:, 2])] = -1
+    leaves = _leaves(points, found, sample, n_types or 0)
+    group_of_leaf = np.array([found[rows[0]] for rows in rows_of(leaves)])
+    leaf_tree = _leaf_tree(points, leaves, group_of_leaf, sets[group_of_leaf])
+
+    count = n_types or max(len(set(group_of_leaf)), 1 if sets.any() else grouping.SEVERAL)
+    number = _cut(leaf_tree, leaves, min(count, len(group_of_leaf)), like)
+    assignments, tree = number[leaves], _top_of(leaf_tree, number[:-1])
+    call_sets = np.append(sets, -1)[found]
+    return Types(
+        assignments=assignments,
+        sets=call_sets,
+        membership=(assignments[nearest] == assignments[:, None]).mean(axis=1) * (found >= 0),
+        offset=np.linalg.norm(points - centres_of(points, rows_of(assignments)).astype("f4")[assignments], axis=1),
+        leaves=leaves,
+        leaf_tree=leaf_tree,
+        tree=tree,
+        measures=_measures(points[sample], links, rows_of(assignments[sample]), call_sets, tree),
+    )
+
+
+def _leaves(points: np.ndarray, groups: np.ndarray, sample: np.ndarray, at_least: int) -> np.ndarray:
+    """Split each group finely, by k-means, and give each call's leaf."""
+    total = max(min(FINEST, len(sample) // grouping.SMALLEST), grouping.SEVERAL, at_least)
+    leaves = np.full(len(points), -1)
+    for rows in rows_of(groups):
+        learned = points[rows[rows < len(sample)]]
+        if len(learned):
+            fit = grouping.k_means(learned, int(np.ceil(total * len(learned) / (groups[sample] >= 0).sum())))
+            leaves[rows] = leaves.max() + 1 + np.unique(fit.predict(points[rows]), return_inverse=True)[1]
+    return leaves
+
+
+def _leaf_tree(points: np.ndarray, leaves: np.ndarray, groups: np.ndarray, sets: np.ndarray) -> np.ndarray:
+    """Join leaves by average linkage: first within their `groups`, then within their `sets`, then all."""
+    from scipy.cluster.hierarchy import linkage
+
+    if len(groups) == 1:
+        return np.empty((0, 4))
+    other_group, other_set = (pdist(codes[:, None], "hamming") for codes in (groups, sets))
+    # Within a group, small leaves are joined first, so that a finer cut does not begin by shaving off a few calls.
+    sizes = np.bincount(leaves[leaves >= 0])
+    smaller = np.minimum.outer(sizes, sizes)[np.triu_indices(len(sizes), 1)]
+    distances = pdist(centres_of(points, rows_of(leaves))) * np.where(other_group, 1, np.sqrt(smaller / sizes.max()))
+    tree = linkage(distances / (2 * distances.max() + 1e-12) + other_group + other_set, "average")
+    tree[:, 2] = np.arange(1, len(tree) + 1)
+    return tree
+
+
+def _cut(leaf_tree: np.ndarray, leaves: np.ndarray, count: int, like: np.ndarray | None = None) -> np.ndarray:
+    """Give each leaf's group when the tree is cut into `count`, and last a -1. They are numbered by size, or `like`."""
+    from scipy.optimize import linear_sum_assignment
+
+    node = np.arange(len(leaf_tree) + 1)
+    if not 1 <= count <= len(node):
+        raise CallmapError(f"These calls can be split into 1 to {len(node)} groups, not {count}.")
+    for number, pair in enumerate(leaf_tree[: len(node) - count, :2], len(node)):
+        node[np.isin(node, pair)] = number
+    group = np.append(np.unique(node, return_inverse=True)[1], -1)
+    if like is None:
+        numbers = np.argsort(np.argsort(-np.bincount(group[leaves] + 1)[1:], kind="stable"))
+    else:
+        overlap = np.histogram2d(group[leaves], like, bins=[np.arange(count + 1) - 0.5] * 2)[0]
+        numbers = linear_sum_assignment(overlap, maximize=True)[1]
+    return np.append(numbers, -1)[group]
+
+
+def _top_of(leaf_tree: np.ndarray, group_of_leaf: np.ndarray) -> np.ndarray:
+    """Give the joins of `leaf_tree` that are between whole groups, as a linkage matrix of the groups."""
+    node, sizes, joins = group_of_leaf.tolist(), [1] * (group_of_leaf.max() + 1), []
+    for left, right in leaf_tree[:, :2].astype(int):
+        if node[left] == node[right]:
+            node.append(node[left])
+        else:
+            node.append(len(sizes))
+            sizes.append(sizes[node[left]] + sizes[node[right]])
+            joins.append([node[left], node[right], len(joins) + 1, sizes[-1]])
+    return np.array(joins, dtype=float).reshape(-1, 4)
+
+
+def _measures(
+    points: np.ndarray, links: csr_array, groups: borders.Groups, sets: np.ndarray, tree: np.ndarray
 ) -> np.ndarray:
-    """Measure each join in `tree`. The first `slices` of them lie within the types that were found."""
-    bridging = {}
-    for one, other in grouping.touching(terrain.links, groups):
-        bridging[one, other] = terrain.bridging(groups[one], groups[other])
-    apart = voices.between(centres, centres)
-
-    measures = []
-    for number, (left, right) in enumerate(branches(tree)):
-        pairs = [(min(one, other), max(one, other)) for one in left for other in right]
-        first, second = max(pairs, key=lambda pair: (bridging.get(pair, 0), -apart[pair]))
-        border = terrain.border(groups[first], groups[second], two_types=number >= slices)
-        measures.append([first, second, *asdict(border).values()])
-    return np.array(measures, dtype=float).reshape(-1, len(BORDER_COLUMNS))
-
-
-def _structure(gap_shares: np.ndarray) -> str:
-    if not len(gap_shares):
-        return "continuous"
-    return "discrete" if (gap_shares >= 0.5).all() else "mixed"
+    """Measure each join of `tree` where its branches come closest. It is a gap if they have no set in common."""
+    width, measures = borders.empty_stretches(points, groups)[0], []
+    for sides in branches(tree):
+        first, second = sorted(min(product(*sides), key=lambda pair: width[pair]))
+        left, right = ({*sets[np.concatenate([groups[number] for number in side])]} for side in sides)
+        crossing = borders.crossing(links, groups[first], groups[second])
+        measures.append([first, second, crossing, width[first, second], left.isdisjoint(right)])
+    return np.array(measures, dtype=float).reshape(-1, 5)

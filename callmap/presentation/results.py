@@ -87,16 +87,5 @@ def log_calls(study: Study) -> None:
 def log_scores(folder: Path) -> None:
     """Give the headlines of a saved study's scores.json."""
     scores = json.loads((folder / "scores.json").read_bytes())
-    types = scores["types"]
-    low, high = types["range"]
-    if not types["sure"]:
-        log.info("Types: these calls cannot tell how many there are.")
-    elif not low <= types["count"] <= high:
-        log.info("Types: %d, as asked; the data support %s.", types["count"], f"{low} to {high}" if low < high else low)
-    elif types["structure"] == "continuous":
-        log.info("Types: no gaps part these calls into separate types.")
-    else:
-        supported = f" (the data support {low} to {high})" if low < high else ""
-        log.info("Types: %d%s, %s.", types["count"], supported, types["structure"])
-    if scores["headline"]:
-        log.info("%s", scores["headline"]["sentence"])
+    for part in filter(None, (scores["types"], scores["headline"], scores["classifier"])):
+        log.info("%s", part["sentence"])

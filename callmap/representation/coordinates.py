@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import eigh
 
-from helpers.spaces import Space
+from helpers.spaces import Space, as_space
 
 DIMENSIONS = 100
 LANDMARKS = 1000
@@ -35,6 +35,13 @@ class Axes:
             squares = squared(space.distances(rows[start : start + CHUNK], self.landmarks), space.metric)
             points[start : start + CHUNK] = (self.mean_squares - squares) @ self.weights
         return points
+
+    def place_each(self, space: Space, rows: np.ndarray) -> np.ndarray:
+        """Do as `place` for calls that are no landmarks, so that not even the rounding depends on the other `rows`."""
+        near = space.neighbours(len(self.landmarks), rows=rows, among=self.landmarks)  # measured pair by pair
+        by_row = np.take_along_axis(near.distances, near.indices.argsort(axis=1), axis=1)
+        squares = squared(by_row[:, self.landmarks.argsort().argsort()], space.metric)
+        return np.array([(self.mean_squares - one) @ self.weights for one in squares], np.float32)
 
 
 def squared(distances: np.ndarray, metric: str) -> np.ndarray:
@@ -72,3 +79,10 @@ def principal_coordinates(space: Space, rows: Any = None, *, seed: int = 0) -> n
     """
     rows = np.arange(len(space)) if rows is None else np.asarray(rows)
     return principal_axes(space, np.random.default_rng(seed).permutation(rows)).place(space, rows)
+
+
+def coordinates_of(X: Any) -> np.ndarray:
+    """Give the `principal_coordinates` of a Space or an array, unless it has as few columns as they would."""
+    if isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] <= DIMENSIONS and np.isfinite(X).all():
+        return np.asarray(X, np.float32)
+    return principal_coordinates(as_space(X))

@@ -3,13 +3,14 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from helpers.ragged import Ragged
 
 Arrays = dict[str, np.ndarray]
+T = TypeVar("T")
 
 
 def digest(key: Any) -> str:
@@ -22,6 +23,11 @@ def digest(key: Any) -> str:
         return array.tolist() if array.ndim else repr(value)
 
     return hashlib.sha256(json.dumps(key, default=to_json, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def restored(kind: Callable[..., T], arrays: Arrays) -> T:
+    """Rebuild a result from `vars` of one, after a cache has made arrays of its numbers and text."""
+    return kind(**{name: value if np.ndim(value) else np.asarray(value).item() for name, value in arrays.items()})
 
 
 class Store:

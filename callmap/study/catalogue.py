@@ -1,13 +1,13 @@
-"""A study's found types in a table: how many calls, whose, and what they sound like."""
+"""A study's groups in a table: how many calls, whose, and what they sound like."""
 
 import numpy as np
 import pandas as pd
 
-from callmap.study import grouping
+from callmap.analysis.borders import MOSTLY
 from callmap.study.study import Study
+from helpers.errors import NotDefinedError
 
-MEASURED_CALLS = 25  # of each type; pitch is slow to measure
-MOSTLY = 0.9
+MEASURED_CALLS = 12  # of each group; pitch is slow to measure
 VOICED = 0.5  # the least periodicity of a call with a pitch
 
 
@@ -26,7 +26,7 @@ def hash_order(study: Study) -> np.ndarray:
 
 
 def catalogue(study: Study) -> pd.DataFrame:
-    """Describe each found type.
+    """Describe each found group.
 
     Parameters
     ----------
@@ -35,21 +35,21 @@ def catalogue(study: Study) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        A row for each type, with the columns
+        A row for each group, with the columns
 
         - `calls`, and `callers`: how many known callers made it.
         - `duration_ms`: the median of all its calls.
-        - `pitch_hz` and `peak_hz`: the median fundamental and loudest frequency of up to 25 random calls. The pitch
+        - `pitch_hz` and `peak_hz`: the median fundamental and loudest frequency of up to 12 random calls. The pitch
           is NaN if most of them have none.
         - `label` and `label_share`: its commonest label from the source or a person, and that label's share of its
           labelled calls, 0 to 1.
-        - `only`: "caller" or "recording", if the study has several and 90% of the type's calls come from one.
+        - `only`: "caller" or "recording", if the study has several and 90% of the group's calls come from one.
     """
-    calls = study.calls.assign(
-        found_type=study.types.assignments,
-        label=np.where(study.reviews.labelled_by == "model", "", study.labels),
-    ).loc[hash_order(study)]
-    calls = calls[calls["found_type"] >= 0]
+    units = {noun: study.units[noun + "s"] for noun in ("recording", "caller") if noun + "s" in study.units}
+    calls = study.calls.assign(found_type=study.types.assignments, label=study.human_labels, **units)
+    calls = calls.loc[hash_order(study)].query("found_type >= 0")
+    if calls.empty:
+        raise NotDefinedError("Every call is marked as junk, so there are no groups.")
     by_type = calls.groupby("found_type")
 
     sample = by_type.head(MEASURED_CALLS).sort_index()
@@ -69,18 +69,12 @@ def catalogue(study: Study) -> pd.DataFrame:
             "only": "",
         }
     )
-    if not grouping.are_clips(calls["filename"].to_numpy()):
-        table.loc[_from_one(calls, "filename"), "only"] = "recording"
-    table.loc[_from_one(calls, "individual") & (table["only"] == ""), "only"] = "caller"
+    for noun in units:
+        largest = by_type[noun].agg(lambda values: _shares(values).max() * (values != "").mean())
+        table.loc[largest >= MOSTLY, "only"] = noun
     return table
 
 
 def _shares(labels: pd.Series) -> pd.Series:
     shares = labels[labels != ""].value_counts(normalize=True)
     return shares if len(shares) else pd.Series({"": 0.0})
-
-
-def _from_one(calls: pd.DataFrame, column: str) -> pd.Series:
-    several = len(set(calls[column]) - {""}) > 1
-    largest = calls.groupby("found_type")[column].agg(lambda values: _shares(values).max() * (values != "").mean())
-    return several & (largest >= MOSTLY)

@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from callmap.analysis.spreading import CallGraph, call_graph
-from callmap.analysis.types import Types, find_types, without_junk
 from callmap.input import examples
 from callmap.input.audio import Clips
 from callmap.input.authorship import carried
@@ -267,26 +265,3 @@ class Pipeline:
             "clusters", size, lambda: vars(clustering.cluster(self.embedding(3), min_cluster_size=size))
         )
         return clustering.Clusters(kept["assignments"], kept["hierarchy"], int(kept["min_cluster_size"]))
-
-    @cached_property
-    def _types_of_all(self) -> Types:
-        return self._found_among(np.ones(len(self._calls), bool))
-
-    def _types_among(self, used: np.ndarray) -> Types:
-        return without_junk(self._types_of_all, ~used, lambda: self._found_among(used))
-
-    def _found_among(self, used: np.ndarray) -> Types:
-        order, n_types = self._calls.order[used[self._calls.order]], self.settings.n_types
-
-        def compute() -> Arrays:
-            return vars(find_types(self.space, self.callers, order=order, n_types=n_types))
-
-        return Types.from_arrays(self._space_cache.arrays("types", [self.callers, order, n_types], compute))
-
-    @cached_property
-    def _call_graph(self) -> CallGraph:
-        def compute() -> Arrays:
-            return vars(call_graph(self.space, self.callers, order=self._calls.order, types=self._types_of_all))
-
-        key = [self.callers, self._calls.order, self.settings.n_types]
-        return CallGraph.from_arrays(self._space_cache.arrays("graph", key, compute))

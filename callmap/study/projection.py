@@ -1,4 +1,4 @@
-"""Placing new calls on a study's map, and letting the study's labelled calls vote on them."""
+"""Placing new calls on a study's map, and classifying them."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from callmap import files
+from callmap.analysis.classifier import JUNK, Classifier
 from callmap.columns import MAP_COLUMNS, SEAL
 from callmap.input.audio import Clips
 from callmap.input.authorship import prediction_seals
 from callmap.input.export import export_annotations
 from callmap.input.skipped import write_skipped
 from callmap.representation.calls import Calls, options_of
+from callmap.representation.coordinates import Axes
 from callmap.representation.distances import represent
 from callmap.settings import Settings
 from callmap.study.calls import CallSet
@@ -33,7 +35,8 @@ class Projection:
     Attributes
     ----------
     calls : DataFrame
-        A row per new call: its own columns, its place on both maps, `unfamiliar`, and `hybrids.classify`'s vote.
+        A row per new call: its own columns, its place on both maps, the classifier's `predicted_label`, `confidence`
+        and `not_a_call`, the `tie` and `share_<label>` of the paper's vote, and `unfamiliar`.
     skipped : DataFrame
         `filename` and `reason` for each row that could not be placed.
     neighbours, voters : Neighbours
@@ -104,6 +107,8 @@ class Reference:
     ids: np.ndarray
     labels: np.ndarray
     maps: dict[int, np.ndarray]
+    axes: Axes
+    classifier: Classifier
 
 
 def _place(reference: Reference, new: Calls) -> tuple[pd.DataFrame, Neighbours, Neighbours]:
@@ -120,6 +125,10 @@ def _place(reference: Reference, new: Calls) -> tuple[pd.DataFrame, Neighbours, 
     for dimensions, columns in MAP_COLUMNS.items():
         results |= zip(columns, embedding.place(neighbours, reference.maps[dimensions]).T, strict=True)
     results |= hybrids.classify(voters, reference.labels, min_confidence=settings.min_confidence)
+    labels, confidence = reference.classifier.predict(space, added, reference.axes.place_each(space, added))
+    labels[confidence < settings.min_confidence] = ""
+    junk = labels == JUNK
+    results |= {"predicted_label": np.where(junk, "", labels), "confidence": confidence, "not_a_call": junk}
     results["unfamiliar"] = hybrids.unfamiliar(neighbours.distances, reference.space.neighbours(settings.k).distances)
     results["nearest_id"] = reference.ids[neighbours.indices[:, 0]]
     return pd.DataFrame(results), neighbours, voters

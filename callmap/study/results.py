@@ -43,13 +43,14 @@ def headline_record(found: Headline) -> dict[str, Any]:
 
 
 def type_scores(types: Types, labels: np.ndarray) -> dict[str, Any]:
-    """Describe the found types, and their agreement with `labels`, in which strays count as one more group."""
+    """Describe the found groups, and their agreement with `labels`. The calls in none count as one more group."""
     from sklearn.metrics import adjusted_rand_score
 
     names, codes = encode(labels)
     agreement = adjusted_rand_score(codes[codes >= 0], types.assignments[codes >= 0]) if len(names) > 1 else None
-    found = {"count": types.count, "range": [types.low, types.high], "structure": types.structure}
-    return found | {"sure": bool(types.sure), "ARI": agreement}
+    undecided = int((types.borders["verdict"] == "cannot tell").sum())
+    found = {name: getattr(types, name) for name in ("count", "parted", "follows", "sentence", "structure", "sure")}
+    return found | {"range": [types.parted, types.parted + undecided], "ARI": agreement}
 
 
 def cluster_scores(clusters: clustering.Clusters, labels: np.ndarray) -> dict[str, Any]:

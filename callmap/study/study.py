@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from callmap import files
-from callmap.analysis import spreading
+from callmap.analysis import classifier, spreading
+from callmap.analysis.classifier import JUNK, Classifier, ClassifierScore
 from callmap.analysis.labelled_search import LabelledSearch
-from callmap.analysis.types import Types
+from callmap.analysis.types import Types, find_types, named_units, without_junk
 from callmap.columns import MAP_COLUMNS, RESULTS, SEAL
 from callmap.input import authorship
-from callmap.representation.store import Store
+from callmap.representation.store import Arrays, Store, restored
 from callmap.settings import AnalysisSettings, FigureSettings, MapSettings
 from callmap.study import folder as folders
 from callmap.study import inputs, new_calls, projection, results, saving
@@ -31,8 +32,6 @@ from helpers.errors import CallmapError, NotDefinedError
 from helpers.headline import Headline, across, headline
 from helpers.labels import encode
 from helpers.log import log
-
-_JUNK = "\N{WASTEBASKET} not a call"
 
 
 class Study(Pipeline):
@@ -209,22 +208,81 @@ class Study(Pipeline):
 
     @property
     def types(self) -> Types:
-        """The types of call, found without labels. Calls that a person marked as junk are strays."""
-        return self._current("types", lambda: self._types_among(~self.reviews.not_a_call))
+        """Groups of similar calls, found without labels, and the gaps between them. Junk is in no group."""
+
+        def compute() -> Types:
+            junk, of_all = self.reviews.not_a_call, self._types_of_all
+            rest = self._calls.order[~junk[self._calls.order]]
+            return without_junk(of_all, junk, lambda: self._types_among(rest, like=of_all.assignments))
+
+        return self._current("types", compute)
+
+    @cached_property
+    def _types_of_all(self) -> Types:
+        return self._types_among(self._calls.order)
+
+    def _types_among(self, order: np.ndarray, like: np.ndarray | None = None) -> Types:
+        def compute() -> Arrays:
+            return vars(find_types(self.coordinates, self.units, order=order, n_types=self.settings.n_types, like=like))
+
+        return restored(Types, self._space_cache.arrays("types", [self._grouping_key, order], compute))
+
+    @property
+    def _grouping_key(self) -> list[Any]:
+        return [[*named_units(len(self._calls), self.units).items()], self._calls.order, self.settings.n_types]
+
+    @cached_property
+    def _call_graph(self) -> spreading.CallGraph:
+        def compute() -> Arrays:
+            order, types = self._calls.order, self._types_of_all
+            return vars(spreading.call_graph(self.coordinates, self.units, order=order, types=types))
+
+        return spreading.CallGraph(**self._space_cache.arrays("graph", self._grouping_key, compute))
+
+    @property
+    def _classes(self) -> np.ndarray:
+        """What a model learns: people's labels, and junk as one more, so that sounds like it get no label."""
+        return np.where(self.reviews.not_a_call, JUNK, self.human_labels)
+
+    def _learned(self, name: str, learn: Callable[..., Arrays]) -> Arrays:
+        """Keep the arrays that `learn` makes of the space, its coordinates, the classes and the rows that teach."""
+
+        def compute() -> Arrays:
+            labels, order = self._classes, self._calls.order
+            return self._space_cache.arrays(
+                name,
+                [labels, order, [*self.units.items()]],
+                lambda: learn(self.space, self.coordinates, labels, classifier.teachers(labels, order)),
+            )
+
+        return self._current(name, compute)
+
+    @property
+    def classifier(self) -> Classifier:
+        """What `project` labels new calls with. It learns from the source's and people's labels, and from junk."""
+        return Classifier(**self._learned("classifier", lambda *data: vars(classifier.fit(*data, self.units))))
+
+    @property
+    def classifier_score(self) -> ClassifierScore:
+        """The `classifier`'s precision and recall, on callers or recordings that are left out in turn."""
+        arrays = self._learned("held-out", lambda *data: classifier.held_out(*data, self.units))
+        given = self.human_labels
+        return replace(
+            restored(ClassifierScore, arrays), independent=all((given == self.source_labels) | (given == ""))
+        )
 
     @property
     def predictions(self) -> spreading.Predictions:
         """A model's label for each call that no source or person has labelled; see `spreading.spread`."""
 
         def compute() -> spreading.Predictions:
-            # Junk spreads as a label does, so that sounds like it get none.
-            labels = np.where(self.reviews.not_a_call, _JUNK, self.human_labels)
+            labels = self._classes
             if all(labels):
                 return spreading.Predictions(
                     np.full(len(labels), "", object), np.full(len(labels), np.nan), np.arange(0)
                 )
             found = spreading.spread(self._call_graph, labels)
-            junk = found.labels == _JUNK
+            junk = found.labels == JUNK
             return replace(
                 found, labels=np.where(junk, "", found.labels), confidence=np.where(junk, np.nan, found.confidence)
             )
@@ -284,6 +342,7 @@ class Study(Pipeline):
                 "headline": results.if_defined(lambda: results.headline_record(self.headline)),
                 **scored(self.source_labels),
                 "types": results.if_defined(lambda: results.type_scores(self.types, self.source_labels)),
+                "classifier": results.if_defined(lambda: self.classifier_score.record()),
                 "clusters": results.if_defined(lambda: results.cluster_scores(self.clusters, self.source_labels)),
                 "reviewed": {"changed": changed, "independent": False, **scored(labels)} if changed else None,
             }
@@ -353,7 +412,7 @@ class Study(Pipeline):
     def project(
         self, source: "str | Path | Study", *, audio: str | Path | None = None, **settings: Any
     ) -> projection.Projection:
-        """Place new calls on the maps, which do not move, and classify them by their nearest labelled calls.
+        """Place new calls on the maps, which do not move, and label them with the `classifier`.
 
         Parameters
         ----------
@@ -362,7 +421,7 @@ class Study(Pipeline):
         audio : str or Path, optional
             Their recordings, if not beside the source.
         **settings
-            How to read the source; `k` and `min_confidence` for the vote; the new calls' `features_file`;
+            How to read the source; `min_confidence` for a label; `k` for the vote; the new calls' `features_file`;
             the options of `segment`.
 
         Returns
@@ -381,7 +440,9 @@ class Study(Pipeline):
             supplied = inputs.supplied_features(rows, chosen)
         new = replace(inputs.calls_under(rows, chosen, Store()), supplied=supplied)
         maps = {dimensions: self.embedding(dimensions) for dimensions in MAP_COLUMNS}
-        reference = projection.Reference(self._calls, self.space, self.calls["id"].to_numpy(), self.human_labels, maps)
+        reference = projection.Reference(
+            self._calls, self.space, self.calls["id"].to_numpy(), self.human_labels, maps, self._axes, self.classifier
+        )
         return projection.project(reference, rows, new)
 
     # Reviewing

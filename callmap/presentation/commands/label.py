@@ -17,7 +17,7 @@ def label(
     """Give the unlabelled calls their predicted labels, marked as a model's, in one action that can be undone."""
     import numpy as np
 
-    from callmap.analysis.spreading import MOST_LABELS
+    from callmap.analysis.classifier import MOST_LABELS
     from callmap.presentation.results import REPORT, write_results
     from callmap.study.study import Study
 
@@ -25,7 +25,7 @@ def label(
         raise CallmapError(f"--min-confidence {min_confidence:g} is not between 0 and 1. For 90%, give 0.9.")
     opened = Study.open(study)
     reviews = opened.reviews
-    taught = set(opened.labels[reviews.labelled_by != "model"]) - {""}
+    taught = set(opened.human_labels) - {""}
     if not 2 <= len(taught) <= MOST_LABELS:
         raise CallmapError(
             f"Predicting needs examples of 2 to {MOST_LABELS} labels, and this study has {len(taught):,}. "

@@ -33,5 +33,5 @@ def project(
         log.info("Wrote %s in %s", counted(len(annotations), "annotation file"), out.parent.resolve())
     log_skipped(result.skipped, skipped_path(out))
     calls = result.calls
-    counts = (len(calls), (calls["predicted_label"] != "").sum(), calls["tie"].sum(), calls["unfamiliar"].sum())
-    log.info("Placed %d calls: %d classified, %d tied, %d unlike anything in the study. See %s", *counts, out)
+    counts = (calls["predicted_label"] != "").sum(), calls["not_a_call"].sum(), calls["confidence"].isna().sum()
+    log.info("Placed %d sounds: %d labelled, %d junk, %d unlike any label's calls. See %s", len(calls), *counts, out)

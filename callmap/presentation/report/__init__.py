@@ -22,6 +22,7 @@ from callmap import files
 from callmap.presentation.palette import display_name
 from callmap.presentation.plots import style
 from callmap.presentation.report import (
+    classifier,
     clusters,
     counts,
     data,
@@ -49,6 +50,7 @@ SECTIONS = (
     matrices,
     graph,
     suspects,
+    classifier,
     sequences,
     reviews,
     data,
