@@ -17,7 +17,7 @@ NEIGHBOURS = 15
 RESOLUTION = 0.5
 CENTRES, ROUNDS, PRIOR_CALLS = 10, 20, 5  # see `without_offsets`
 OUTLYING = 1.5  # times as far from its neighbours as others are from theirs
-SMALLEST = 6  # calls in a group
+RARE = range(6, 2 * NEIGHBOURS + 1)  # the sizes of the groups that Louvain's method overlooks
 SEVERAL = 3  # groups, where no gap parts the calls
 JOIN, LEAST_CROSSING = 2.5, 0.1  # see `joined`
 
@@ -90,8 +90,7 @@ def communities(links: csr_array, mutual: csr_array) -> Groups:
     A type with fewer calls than a call has neighbours must link to another, and Louvain's method gives it to that one.
     """
     component = connected_components(mutual)[1]
-    sizes = np.bincount(component)[component]
-    rare = (sizes >= SMALLEST) & (sizes <= 2 * NEIGHBOURS)
+    rare = np.isin(np.bincount(component), RARE)[component]
     return rows_of(np.where(rare, len(component) + component, louvain(links)))
 
 

@@ -277,7 +277,7 @@ def _grouped(
 
 def _leaves(points: np.ndarray, groups: np.ndarray, sample: np.ndarray, at_least: int) -> np.ndarray:
     """Split each group finely, by k-means, and give each call's leaf."""
-    total = max(min(FINEST, len(sample) // grouping.SMALLEST), grouping.SEVERAL, at_least)
+    total = max(min(FINEST, len(sample) // grouping.RARE.start), grouping.SEVERAL, at_least)
     leaves = np.full(len(points), -1)
     for rows in rows_of(groups):
         learned = points[rows[rows < len(sample)]]
