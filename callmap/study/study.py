@@ -3,9 +3,9 @@
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,21 @@ from helpers.errors import CallmapError, NotDefinedError
 from helpers.headline import Headline, across, headline
 from helpers.labels import encode
 from helpers.log import log
+
+T = TypeVar("T")
+
+
+def _until_a_decision(method: Callable[..., T]) -> Callable[..., T]:
+    """Keep a result that depends on the labels, until they may have changed."""
+
+    @wraps(method)
+    def kept(study: "Study", *arguments: Any) -> T:
+        key, revision = (method.__name__, *arguments), study.reviews.revision
+        if study._by_revision.get(key, [None])[0] != revision:
+            study._by_revision[key] = revision, method(study, *arguments)
+        return study._by_revision[key][1]
+
+    return kept
 
 
 class Study(Pipeline):
@@ -71,7 +86,7 @@ class Study(Pipeline):
         if not isinstance(source, Recipe):
             source = recipes.recall(source, audio=audio, out=out, file=settings_file, fresh=fresh, changes=settings)
         super().__init__(source)
-        self._by_revision: dict[str, tuple[int, Any]] = {}
+        self._by_revision: dict[tuple, tuple[int, Any]] = {}
 
     @classmethod
     def open(cls, folder: str | Path) -> Self:
@@ -156,25 +171,15 @@ class Study(Pipeline):
 
     # Labels
 
-    def _current(self, name: str, compute: Callable[[], Any]) -> Any:
-        """Keep what depends on the labels until the next decision."""
-        revision = self.reviews.revision
-        if self._by_revision.get(name, [None])[0] != revision:
-            self._by_revision[name] = (revision, compute())
-        return self._by_revision[name][1]
-
     @property
+    @_until_a_decision
     def calls(self) -> pd.DataFrame:
         """A row per analysed call. `label` is the label after review, `original_label` the source's."""
-
-        def compute() -> pd.DataFrame:
-            calls = self._call_set.calls.drop(columns=["other_hashes", *authorship.CARRIED], errors="ignore")
-            after = calls.columns.get_loc("individual") + 1
-            calls.insert(after, "original_label", pd.array(self.source_labels, dtype="str"))
-            calls.insert(after + 1, "labelled_by", pd.array(self.reviews.labelled_by, dtype="str"))
-            return calls.assign(label=pd.array(self.reviews.labels, dtype="str"))
-
-        return self._current("calls", compute)
+        calls = self._call_set.calls.drop(columns=["other_hashes", *authorship.CARRIED], errors="ignore")
+        after = calls.columns.get_loc("individual") + 1
+        calls.insert(after, "original_label", pd.array(self.source_labels, dtype="str"))
+        calls.insert(after + 1, "labelled_by", pd.array(self.reviews.labelled_by, dtype="str"))
+        return calls.assign(label=pd.array(self.reviews.labels, dtype="str"))
 
     @property
     def labels(self) -> np.ndarray:
@@ -192,11 +197,12 @@ class Study(Pipeline):
         return np.where(self.by_model, "", self.labels)
 
     @property
+    @_until_a_decision
     def units(self) -> dict[str, np.ndarray]:
         """What makes calls alike, the largest first: (calls,) text by plural noun; see `grouping.units_of`."""
         from callmap.study.grouping import units_of
 
-        return self._current("units", lambda: units_of(self))
+        return units_of(self)
 
     @property
     def groups(self) -> tuple[str, np.ndarray | None]:
@@ -207,15 +213,12 @@ class Study(Pipeline):
     # Results
 
     @property
+    @_until_a_decision
     def types(self) -> Types:
         """Groups of similar calls, found without labels, and the gaps between them. Junk is in no group."""
-
-        def compute() -> Types:
-            junk, of_all = self.reviews.not_a_call, self._types_of_all
-            rest = self._calls.order[~junk[self._calls.order]]
-            return without_junk(of_all, junk, lambda: self._types_among(rest, like=of_all.assignments))
-
-        return self._current("types", compute)
+        junk, of_all = self.reviews.not_a_call, self._types_of_all
+        rest = self._calls.order[~junk[self._calls.order]]
+        return without_junk(of_all, junk, lambda: self._types_among(rest, like=of_all.assignments))
 
     @cached_property
     def _types_of_all(self) -> Types:
@@ -244,61 +247,51 @@ class Study(Pipeline):
         """What a model learns: people's labels, and junk as one more, so that sounds like it get no label."""
         return np.where(self.reviews.not_a_call, JUNK, self.human_labels)
 
-    def _learned(self, name: str, learn: Callable[..., Arrays]) -> Arrays:
+    @_until_a_decision
+    def _learned(self, learn: Callable[..., Any]) -> Arrays:
         """Keep the arrays that `learn` makes of the space, its coordinates, the classes and the rows that teach."""
+        labels, order, units = self._classes, self._calls.order, self.units
 
         def compute() -> Arrays:
-            labels, order = self._classes, self._calls.order
-            return self._space_cache.arrays(
-                name,
-                [labels, order, [*self.units.items()]],
-                lambda: learn(self.space, self.coordinates, labels, classifier.teachers(labels, order)),
-            )
+            found = learn(self.space, self.coordinates, labels, classifier.teachers(labels, order), units)
+            return found if isinstance(found, dict) else vars(found)
 
-        return self._current(name, compute)
+        return self._space_cache.arrays(learn.__name__, [labels, order, [*units.items()]], compute)
 
     @property
     def classifier(self) -> Classifier:
         """What `project` labels new calls with. It learns from the source's and people's labels, and from junk."""
-        return Classifier(**self._learned("classifier", lambda *data: vars(classifier.fit(*data, self.units))))
+        return Classifier(**self._learned(classifier.fit))
 
     @property
     def classifier_score(self) -> ClassifierScore:
         """The `classifier`'s precision and recall, on callers or recordings that are left out in turn."""
-        arrays = self._learned("held-out", lambda *data: classifier.held_out(*data, self.units))
+        arrays = self._learned(classifier.held_out)
         given = self.human_labels
         return replace(
             restored(ClassifierScore, arrays), independent=all((given == self.source_labels) | (given == ""))
         )
 
     @property
+    @_until_a_decision
     def predictions(self) -> spreading.Predictions:
         """A model's label for each call that no source or person has labelled; see `spreading.spread`."""
-
-        def compute() -> spreading.Predictions:
-            labels = self._classes
-            if all(labels):
-                return spreading.Predictions(
-                    np.full(len(labels), "", object), np.full(len(labels), np.nan), np.arange(0)
-                )
-            found = spreading.spread(self._call_graph, labels)
-            junk = found.labels == JUNK
-            return replace(
-                found, labels=np.where(junk, "", found.labels), confidence=np.where(junk, np.nan, found.confidence)
-            )
-
-        return self._current("predictions", compute)
+        labels = self._classes
+        if all(labels):
+            return spreading.Predictions(np.full(len(labels), "", object), np.full(len(labels), np.nan), np.arange(0))
+        found = spreading.spread(self._call_graph, labels)
+        junk = found.labels == JUNK
+        return replace(
+            found, labels=np.where(junk, "", found.labels), confidence=np.where(junk, np.nan, found.confidence)
+        )
 
     @property
+    @_until_a_decision
     def suspects(self) -> pd.DataFrame:
         """The spotter's view of the labels after review, a row per call; see `spotter.spot`."""
-
-        def compute() -> pd.DataFrame:
-            labels = self.human_labels
-            nearest = self._labelled_search.among(labels != "")
-            return spotter.spot(self.space, labels, k=self.settings.k, hashes=self._same_audio, nearest=nearest)
-
-        return self._current("suspects", compute)
+        labels = self.human_labels
+        nearest = self._labelled_search.among(labels != "")
+        return spotter.spot(self.space, labels, k=self.settings.k, hashes=self._same_audio, nearest=nearest)
 
     @cached_property
     def _labelled_search(self) -> LabelledSearch:
@@ -310,18 +303,16 @@ class Study(Pipeline):
         return pd.factorize(self._call_set.calls["samples_hash"])[0]
 
     @property
+    @_until_a_decision
     def headline(self) -> Headline:
         """The score to quote. It is of the source's labels or, marked as not independent, of people's."""
-
-        def compute() -> Headline:
-            independent = bool((self.source_labels != "").any())
-            labels = self.source_labels if independent else self.human_labels
-            found = headline(self.space, labels, self.units, k=self.settings.k, seed=self.settings.seed)
-            return replace(found, independent=independent)
-
-        return self._current("headline", compute)
+        independent = bool((self.source_labels != "").any())
+        labels = self.source_labels if independent else self.human_labels
+        found = headline(self.space, labels, self.units, k=self.settings.k, seed=self.settings.seed)
+        return replace(found, independent=independent)
 
     @property
+    @_until_a_decision
     def scores(self) -> dict[str, Any]:
         """The contents of scores.json. The headline scores use the source's labels, whatever reviewers decided."""
 
@@ -333,21 +324,18 @@ class Study(Pipeline):
             key = [labels, *self.units.values(), self.settings.values_in(AnalysisSettings, MapSettings)]
             return self._map_cache.json("scores", key, compute)
 
-        def compute() -> dict[str, Any]:
-            labels = self.human_labels
-            changed = int((labels != self.source_labels).sum())
-            return {
-                "calls": len(labels),
-                "k": self.settings.k,
-                "headline": results.if_defined(lambda: results.headline_record(self.headline)),
-                **scored(self.source_labels),
-                "types": results.if_defined(lambda: results.type_scores(self.types, self.source_labels)),
-                "classifier": results.if_defined(lambda: self.classifier_score.record()),
-                "clusters": results.if_defined(lambda: results.cluster_scores(self.clusters, self.source_labels)),
-                "reviewed": {"changed": changed, "independent": False, **scored(labels)} if changed else None,
-            }
-
-        return self._current("scores", compute)
+        labels = self.human_labels
+        changed = int((labels != self.source_labels).sum())
+        return {
+            "calls": len(labels),
+            "k": self.settings.k,
+            "headline": results.if_defined(lambda: results.headline_record(self.headline)),
+            **scored(self.source_labels),
+            "types": results.if_defined(lambda: results.type_scores(self.types, self.source_labels)),
+            "classifier": results.if_defined(lambda: self.classifier_score.record()),
+            "clusters": results.if_defined(lambda: results.cluster_scores(self.clusters, self.source_labels)),
+            "reviewed": {"changed": changed, "independent": False, **scored(labels)} if changed else None,
+        }
 
     def table(self, *, only_map: bool = False) -> pd.DataFrame:
         """Give the contents of calls.csv: `calls` with every result or, if `only_map`, with the 3D map."""
