@@ -178,11 +178,12 @@ class TestALearnersWork:
         course = make_course(tmp_path, source="nowhere")  # so a cell that opened the course's study would fail
         run_lesson(course, number, may_skip=True, edits={"source": str(rumbles)})
 
-    def test_lesson_14_after_a_label_was_renamed(self, tmp_path, monkeypatch):
+    @pytest.mark.parametrize("number", ["13", "14"])
+    def test_after_a_label_was_renamed(self, tmp_path, monkeypatch, number):
         monkeypatch.chdir(course := make_course(tmp_path, source="synthetic", synthetic_calls=300))
         study = Study.for_course()
         study.review(study.labels == "short", "chirp")
-        run_lesson(course, "14", may_skip=True)
+        run_lesson(course, number, may_skip=True)
 
     def test_lesson_12_spares_a_recording_and_reports_the_labels_given_earlier(self, tmp_path, monkeypatch):
         course = make_course(tmp_path, **some_synthetic_calls(tmp_path, 120, ["filename", "label", "individual"]))

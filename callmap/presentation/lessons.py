@@ -17,6 +17,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import soundfile
+import soxr
 from matplotlib.figure import Figure
 
 from callmap import files
@@ -346,6 +347,17 @@ def practice_files() -> tuple[Path, Path]:
     calls = {"filename": recording.name, "onset_s": onsets_s, "offset_s": offsets_s, "label": "synthetic sweep"}
     pd.DataFrame(calls).to_csv(table, index=False)
     return recording, table
+
+
+def recording_of(study: Study, calls: Iterable[int]) -> Path:
+    """Lay some of a study's `calls` end to end in faint noise, and give that WAV file, alone in a temporary folder."""
+    sounds, path = [study.audio(call) for call in calls], scratch_folder() / "practice.wav"
+    rate = round(study.calls["sample_rate_hz"].max())
+    levelled = [soxr.resample(0.5 * samples / abs(samples).max(), own, rate) for samples, own in sounds]
+    pause = np.zeros(max(map(len, levelled), default=0) + rate // 2)
+    track = np.concatenate([pause, *(np.r_[samples, pause] for samples in levelled)])
+    soundfile.write(path, track + np.random.default_rng(0).normal(0, 0.001, len(track)), rate)
+    return path
 
 
 def table_of_sounds(study: Study | Projection, sounds: Iterable[tuple[str, np.ndarray, float]]) -> Path:
