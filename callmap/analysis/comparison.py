@@ -27,7 +27,7 @@ class Evidence:
     Attributes
     ----------
     groups : a row for each group that the test could compare, with its `calls` and `units`. A measurement has one.
-    units, untested : how many units took part, and the group of each call that no shuffle could move.
+    units, tested : how many units took part, and (calls,) whether a shuffle could move each call.
     control : what the units are, such as "callers"; "" if there are none.
     crossed_units, nested_units : how many units have several groups, and how many only one.
     test, shuffles, levels : the test that is reported, the design that it shuffled, and that design's kinds of unit.
@@ -41,7 +41,7 @@ class Evidence:
 
     groups: pd.DataFrame
     units: int
-    untested: np.ndarray
+    tested: np.ndarray
     control: str
     crossed_units: int
     nested_units: int
@@ -173,7 +173,7 @@ def compare_groups(
     return Evidence(
         groups=sizes.rename(index=dict(enumerate(names if amounts is None else ["all"]))),
         units=len(set(units[tested])),
-        untested=groups[~tested],
+        tested=tested,
         control=control,
         crossed_units=crossed,
         nested_units=nested if levels else 0,

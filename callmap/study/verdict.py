@@ -268,7 +268,7 @@ class Comparison(Evidence):
     @property
     def notes(self) -> list[str]:
         """How the column was read, what was left out, and what the result does not show."""
-        left_out = self.dropped | {f"with no other {self.by} to swap with": len(self.untested)}
+        left_out = self.dropped | {f"with no other {self.by} to swap with": int((~self.tested).sum())}
         notes = [f"Left out: {counted(count, 'call')} {reason}." for reason, count in left_out.items() if count]
         return [*self._notes_on_reading(), *self._notes_on_design(), *notes]
 
@@ -282,7 +282,7 @@ class Comparison(Evidence):
             yield f"These could not be read, and count as missing: {quote_list(self.variable.unread)}."
         if twins := case_twins(list(self.groups.index)):
             yield f"These differ only by case, and count as different groups: {quote_list(twins)}."
-        if not self.per and (missing := sorted(set(self.untested) - set(self.groups.index))):
+        if not self.per and (missing := sorted(set(self.variable.values[self.rows]) - set(self.groups.index))):
             yield f"No shuffle could reach {quote_list(missing)}, so the test says nothing about them."
         if self.relabelled:
             yield "Labels that a model gave, or that replaced the source's, were not used: they follow the sound."

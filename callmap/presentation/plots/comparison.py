@@ -24,9 +24,7 @@ from helpers.shuffling import ALPHA
 
 LEADING = 3
 MOST_EFFECTS = 40
-TRAITS_CAPTION = (
-    "The clearest effects on acoustic traits, with 95% intervals; then three traits, with a point for each mean."
-)
+TRAITS_CAPTION = "The clearest effects on acoustic traits, with 95% intervals; then three traits' means for each unit."
 
 
 @style.styled
@@ -62,7 +60,7 @@ def compare(study: Study, found: Comparison, *, ax: Any = None) -> layout.Figure
     figure, axes = layout.panels(len(drawers), size=(side + 1.7, side + 0.7), columns=2, margin=0, ax=ax)
     for draw, panel in zip(drawers, axes, strict=True):
         draw(panel, study, found)
-    layout.caption(figure, f"In turn: {'; '.join(drawers.values())}.", calls=found.rows)
+    layout.caption(figure, f"In turn: {'; '.join(drawers.values())}.", calls=found.rows[found.tested])
     _note(figure, found, f"Shuffled: {found.shuffled}.", found.background_note)
     return figure
 
@@ -92,7 +90,7 @@ def traits(study: Study, found: Comparison, *, ax: Any = None) -> layout.Figure:
     _effects(axes[0], found, MOST_EFFECTS if beside else MOST_EFFECTS // 3)
     for panel, trait in zip(axes[1:], found.leading["trait"], strict=False):
         _points(panel, found, trait)
-    layout.caption(figure, TRAITS_CAPTION, calls=found.rows)
+    layout.caption(figure, TRAITS_CAPTION, calls=found.rows[found.tested])
     marks = "† Not measured on many calls, or follows the signal-to-noise ratio." * any(found.traits["mark"])
     _note(figure, found, f"Filled: p < {ALPHA}, adjusted for all traits.", marks)
     return figure
