@@ -17,8 +17,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import soundfile
-import soxr
 from matplotlib.figure import Figure
+from scipy.signal import resample
 
 from callmap import files
 from callmap.input.sound_files import Recording
@@ -353,7 +353,7 @@ def recording_of(study: Study, calls: Iterable[int]) -> Path:
     """Lay some of a study's `calls` end to end in faint noise, and give that WAV file, alone in a temporary folder."""
     sounds, path = [study.audio(call) for call in calls], scratch_folder() / "practice.wav"
     rate = round(study.calls["sample_rate_hz"].max())
-    levelled = [soxr.resample(0.5 * samples / abs(samples).max(), own, rate) for samples, own in sounds]
+    levelled = [resample(0.5 * one / abs(one).max(), round(len(one) * rate / own)) for one, own in sounds]
     pause = np.zeros(max(map(len, levelled), default=0) + rate // 2)
     track = np.concatenate([pause, *(np.r_[samples, pause] for samples in levelled)])
     soundfile.write(path, track + np.random.default_rng(0).normal(0, 0.001, len(track)), rate)
