@@ -71,13 +71,24 @@ def test_planted_zebra_finch_errors_fill_the_top_of_the_list(real_data, tmp_path
     assert np.mean(caught) >= 0.8
 
 
-@pytest.mark.parametrize("search", ["exact", "approximate"])
-def test_labelling_calls_one_by_one_gives_what_a_fresh_search_does(search):
+def test_labelling_calls_one_by_one_gives_what_a_fresh_search_does():
     rng = np.random.default_rng(0)
     points, labels = rng.normal(size=(400, 20)), np.full(400, "", dtype=object)
     space = VectorSpace(points)
-    space.choose_search(search, SketchIndex)
     kept = LabelledSearch(space, spotter.VOTERS, first=np.arange(400) < 9)
     for size, blank in ((3, 0.3), (1, 0), (30, 0.3), (1, 1), (5, 0.3), (1200, 0.02), (2, 1), (300, 0.9), (2, 0)):
         labels[rng.integers(400, size=size)] = np.where(rng.random(size) < blank, "", rng.choice(["a", "b"], size))
         assert spotter.spot(space, labels, nearest=kept.among(labels != "")).equals(spotter.spot(points, labels))
+
+
+def test_a_large_space_is_mended_from_the_calls_nearby():
+    rng = np.random.default_rng(0)
+    points = np.hstack([rng.normal(size=(2000, 4)), np.zeros((2000, 12))])
+    points[:16] += 50  # an island, which has to look far once it has lost a label
+    labelled = (rng.random(2000) < 0.7) | (np.arange(2000) < 16)
+    space = VectorSpace(points)
+    space.choose_search("approximate", SketchIndex)
+    kept, labelled = LabelledSearch(space, 15, labelled), labelled.copy()
+    labelled[0], labelled[100:120], labelled[200:220] = False, False, True
+    same = (kept.among(labelled) == VectorSpace(points).neighbours(15, among=labelled).indices).all(axis=1)
+    assert same[:16].all() and same.mean() > 0.99

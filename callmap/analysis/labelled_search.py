@@ -7,6 +7,7 @@ import numpy as np
 from helpers.spaces import Space
 
 FEW_CHANGES = 100
+HOPS = 3
 
 
 class LabelledSearch:
@@ -30,9 +31,23 @@ class LabelledSearch:
         indices, reach = self._found
         if len(changed):
             # Only a call that has one of the changed calls within reach can gain or lose a neighbour.
-            to_changed = self._exact.distances(np.arange(len(labelled)), changed).min(axis=1)
-            rows = np.flatnonzero(to_changed <= 1.001 * reach + 1e-3)  # `distances` rounds more coarsely
-            again = self._exact.neighbours(self._k, rows=rows, among=labelled)
-            indices[rows], reach[rows] = again.indices, again.distances[:, -1]
+            rows = np.flatnonzero(self._around(changed, indices)[indices].any(axis=1))
+            to_changed = self._exact.distances(rows, changed).min(axis=1)
+            rows = rows[to_changed <= 1.001 * reach[rows] + 1e-3]  # `distances` rounds more coarsely
+            for allowed in (labelled & self._around(np.r_[rows, changed], indices)[:-1], labelled):
+                again, before = self._exact.neighbours(self._k, rows=rows, among=allowed), reach[rows]
+                indices[rows], reach[rows] = again.indices, again.distances[:, -1]
+                rows = rows[~(reach[rows] < 1.2 * before)]  # these may have nearer calls elsewhere
         self._labelled = labelled
         return indices.copy()
+
+    def _around(self, rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        """Mark where to look for what is near some calls, shape (calls + 1,); the last is for the index -1.
+
+        Where search is approximate anyway, that is among their neighbours' neighbours. Otherwise it is everywhere.
+        """
+        near = np.full(len(indices) + 1, not self._space.approximate)
+        near[rows] = near[-1] = True
+        for _ in range(HOPS):
+            near[indices[near[:-1]]] = True
+        return near
