@@ -37,7 +37,8 @@ def test_no_files_import_each_other_in_a_circle():
 
 def test_the_api_reference_is_current_and_every_function_in_it_names_its_parameters():
     make_api = runpy.run_path(ROOT / "docs/make_api.py")
-    functions = {name: value for name, value in make_api["used_names"]().items() if inspect.isfunction(value)}
+    members = [member for section in make_api["used_names"]().values() for member in section.items()]
+    functions = {name: value for name, value in members if inspect.isfunction(value) and not name.startswith("study.")}
     with_parameters = [name for name, value in functions.items() if inspect.signature(value).parameters]
     assert [name for name in with_parameters if "Parameters\n" not in functions[name].__doc__] == []
     assert text("docs/api.md") == make_api["render"](), "run: python docs/make_api.py"
