@@ -47,7 +47,7 @@ def test_a_continuum_has_groups_but_no_count(shape):
     points = {"line": turn, "sheet": rng.random((300, 2)), "spiral": spiral, "noise": rng.normal(size=(300, 40))}[shape]
     found = find_types(points)
     assert found.count >= 3 and (found.parted, found.sure) == (1, False)
-    assert found.sentence.startswith("No gap was found") and "gap" not in set(found.borders["verdict"])
+    assert found.sentence.startswith("No clear gap") and "gap" not in set(found.borders["verdict"])
 
 
 def test_a_dozen_calls_of_each_type_are_enough_when_they_lie_far_apart():

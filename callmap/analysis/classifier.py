@@ -203,9 +203,9 @@ class ClassifierScore:
         """The result, worded for a paper."""
         recall = self.labels()["recall"].drop(JUNK, errors="ignore")
         tested, sample = recall.count(), f"; {self.units:,} {self.left_out}"
-        whose = "calls" if self.left_out == "calls" else f"the calls of {self.left_out}"
+        whose = "calls" if self.left_out == "calls" else f"the calls from {self.left_out}"
         parts = [
-            f"A classifier gave the same label to {self.balanced_accuracy:.0%} of {whose} left out of its training "
+            f"A classifier recovered the label of {self.balanced_accuracy:.0%} of {whose} left out of its training "
             f"(averaged over labels; chance {1 / len(recall):.0%}{sample})."
         ]
         if tested < len(recall):

@@ -19,7 +19,9 @@ from helpers.headline import across
 from helpers.labels import encode_for
 
 FINEST = 60  # about the most groups that `Types.cut` offers, unless more were found or asked for
-FOLLOWS = 0.4  # the adjusted mutual information from which groups are said to follow callers or recordings
+# The adjusted mutual information from which groups are said to follow the largest units, and smaller ones. It is
+# higher for those, since a day or a recording often holds only a few of the types.
+FOLLOWS, FOLLOWS_SMALLER = 0.4, 0.75
 
 
 @dataclass(frozen=True, repr=False)
@@ -116,19 +118,20 @@ class Types:
         listening = f"sorted by sound into {counted(self.count, 'group')} for listening, a number that is not a finding"
         if self.parted > 1:
             each = f"{sizes.min():,} to " * int(np.ptp(sizes) > 0) + f"{sizes.max():,} calls each"
-            parts = [f"Gaps in their sound parted {calls} into {self.parted} sets, of {each}."]
+            parts = [f"Clear gaps in sound parted the {calls} into {self.parted} sets, of {each}."]
             parts.append("A set may hold several types." if self.sure else f"The calls were {listening}.")
         else:
-            voices = f", other than between {self.follows}" * bool(self.follows)
+            seen = self.follows and (self.borders["width"] > borders.WIDE).any()
+            other = f" other than between {self.follows}" if seen else ""
             parts = [
-                f"No gap was found that parts the {calls} into sets{voices}, so no number of types is claimed.",
+                f"No clear gap in sound was found among the {calls}{other}, so no number of call types is claimed.",
                 "Among so few calls, only a very wide gap would show." * int(sizes.sum() < borders.ENOUGH_CALLS),
                 f"They were {listening}.",
             ]
         if self.follows:
             parts.append(f"The groups largely follow the {self.follows}, and may reflect those and not types of call.")
         elif self.units != "callers":
-            parts.append("Differences between callers could not be allowed for, since no two are named.")
+            parts.append("Callers were not told apart, so differences between animals may play a part.")
         return " ".join(filter(None, parts))
 
     def cut(self, count: int) -> np.ndarray:
@@ -228,13 +231,13 @@ def _found(points: np.ndarray, units: dict[str, np.ndarray], n_types: int | None
         if means.var(axis=0).sum() > points[sample].var(axis=0).sum() / 2:
             found = _grouped(points, sample, codes, n_types, like)
 
-    def followed(values: np.ndarray) -> bool:
-        known = sample[values[sample] >= 0]
-        pair = values[known], found.assignments[known]
+    def followed(name: str) -> bool:
+        known = sample[units[name][sample] >= 0]
+        pair, least = (units[name][known], found.assignments[known]), FOLLOWS if name == noun else FOLLOWS_SMALLER
         varied = all(1 < len(set(column)) < len(known) for column in pair)
-        return varied and adjusted_mutual_info_score(*pair, average_method="min") > FOLLOWS
+        return varied and adjusted_mutual_info_score(*pair, average_method="min") > least
 
-    return replace(found, units=noun, follows=next((noun for noun in units if followed(units[noun])), ""))
+    return replace(found, units=noun, follows=next(filter(followed, units), ""))
 
 
 def _grouped(
