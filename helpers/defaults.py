@@ -25,6 +25,7 @@ _STEPS_PER_OCTAVE = 12
 _EDGES_HZ = 2 ** np.arange(0, 26, 1 / _STEPS_PER_OCTAVE)
 _CENTRES_HZ = np.sqrt(_EDGES_HZ[1:] * _EDGES_HZ[:-1])
 _WIND_HZ = 150
+_INAUDIBLE = 1e-10  # of a clip's peak; below it there is only rounding
 _TOGETHER = 0.8  # a correlation over time
 
 
@@ -45,7 +46,7 @@ def _density(samples: np.ndarray, rate: float) -> np.ndarray:
     taper = np.sin(np.pi / 2 * np.minimum(1, 4 - 4 * np.abs(np.linspace(-1, 1, len(samples) + 2)[1:-1]))) ** 2
     power = _power_between(((samples - samples.mean()) * taper)[None], rate)[0]
     density = np.convolve(power / (power.sum() or 1) / np.diff(_EDGES_HZ), np.ones(3) / 3, "same")
-    return np.where(rate / 2 >= _CENTRES_HZ * 1.1, np.maximum(density, 1e-20), np.nan)
+    return np.where(rate / 2 >= _CENTRES_HZ * 1.1, density + _INAUDIBLE * (density.max() or 1), np.nan)
 
 
 def _over_time(samples: np.ndarray, rate: float) -> np.ndarray:
@@ -54,7 +55,8 @@ def _over_time(samples: np.ndarray, rate: float) -> np.ndarray:
     size = max(1, len(samples) // 8)
     starts = np.linspace(0, len(samples) - size, 15).astype(int)
     stretches = np.lib.stride_tricks.sliding_window_view(samples - samples.mean(), size)[starts]
-    return _power_between(stretches * np.hanning(size), rate) + 1e-30
+    power = _power_between(stretches * np.hanning(size), rate)
+    return power + _INAUDIBLE * (power.max() or 1)
 
 
 def _dip_hz(densities: np.ndarray, duration_s: float) -> float:
@@ -110,7 +112,7 @@ def call_bands(calls: Iterable[Sound], duration_s: float) -> np.ndarray:
     low = np.flatnonzero(whole[:, 0] < dip_hz)
     votes = np.array([_goes_with_call(densities[call], courses[call], dip_hz) for call in low], int)
     # A gust meets a call as often as it misses it by half a clip, so the votes against show how many are chance.
-    if votes.sum() > 0.02 * len(bands) + 2 * np.sqrt(2 * (votes < 0).sum() + 1):
+    if votes.sum() > min(0.02 * len(bands) + 2 * np.sqrt(2 * (votes < 0).sum() + 1), 0.1 * len(bands)):
         bands[low[votes > 0], 0] = whole[low[votes > 0], 0]
     return bands[np.isfinite(bands).all(axis=1)]
 

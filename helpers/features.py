@@ -76,13 +76,13 @@ def _energy_span(sound: np.ndarray) -> tuple[int, int]:
     return int(start), int(last) + 1
 
 
-def _spectrum(sound: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
-    """Return a whole call's frequencies and power, smoothed over 1% of the band: a raw spectrum's peak is chance."""
-    size = fft.next_fast_len(len(sound) + 2 * SPECTRUM_LAGS, real=True)
-    correlation = fft.irfft(np.abs(fft.rfft(sound, size)) ** 2, size)[:SPECTRUM_LAGS]
+def _spectrum(sound: np.ndarray, rate: float, lags: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a whole call's frequencies and power, smoothed the less the more `lags`: a raw peak is chance."""
+    size = fft.next_fast_len(len(sound) + 2 * lags, real=True)
+    correlation = fft.irfft(np.abs(fft.rfft(sound, size)) ** 2, size)[:lags]
     # Fading out the autocorrelation smooths the spectrum, and puts calls of any length on the same frequencies.
-    correlation *= np.exp(-16 * np.linspace(0, 1, SPECTRUM_LAGS) ** 2)
-    power = fft.hfft(correlation, 8 * SPECTRUM_LAGS)[: 4 * SPECTRUM_LAGS + 1]
+    correlation *= np.exp(-16 * np.linspace(0, 1, lags) ** 2)
+    power = fft.hfft(correlation, 8 * lags)[: 4 * lags + 1]
     return np.linspace(0, rate / 2, len(power)), np.maximum(power, TINY)
 
 
@@ -279,6 +279,8 @@ def measure(
     sides = [_in_band(side, rate, band_hz, box_hz)[0] for side in context if len(side) >= quiet_s * rate]
     noise = min(_quietest(part, round(quiet_s * new_rate)) for part in (sides if surrounded else [sound, *sides]))
     snr_db = 10 * np.log10((np.mean(sound[start:stop] ** 2) + TINY) / (noise + TINY))
+    # The spectrum is smoothed over 1% of the band, or less if that would blur the lowest pitch.
+    lags = max(SPECTRUM_LAGS, round(FRAME_PERIODS * OVERSAMPLING * band_hz[1] / f0_range_hz[0]))
     found = {
         "duration_99_s": (stop - start) / new_rate,
         "cpp_db": _cepstral_peak_prominence(with_background, new_rate, band_hz, f0_range_hz),
@@ -292,7 +294,7 @@ def measure(
         "periodicity": contour.periodicity,
         "snr_db": min(snr_db, MAX_SNR_DB),
         "noise_from": "surroundings" if surrounded else "clip",
-        **measures.of_spectrum(*_spectrum(sound, new_rate), band_hz),
+        **measures.of_spectrum(*_spectrum(sound, new_rate, lags), band_hz),
         **measures.of_envelope(sound[start:stop], new_rate),
         **measures.of_ridge(power, new_rate),
     }
@@ -314,9 +316,10 @@ def f0_range(
     boxes_hz: Sequence[Range | None] | None = None,
 ) -> Range:
     """Find the range of pitch from a first, wide search of a sample of calls. A bound that is given is kept."""
-    # The fundamental may be too weak to be in the band. Three periods must fit the window, or fewer within the band.
-    lowest = max(np.clip(band_hz[0], 1.5 / window_s, 3 / window_s), band_hz[0] / 4)
-    widest = min(float(lowest), (f0_max_hz or band_hz[1]) / 4)
+    # The fundamental may be too weak to be in the band, but three periods must fit the window. Long calls' windows
+    # are a small part of them, so within the band their pitch is sought lower.
+    lowest = np.clip(band_hz[0], 3 / window_s / max(1, window_s / 0.03), 3 / window_s)
+    widest = min(float(f"{max(lowest, band_hz[0] / 4):.3g}"), (f0_max_hz or band_hz[1]) / 4)
     low, high = f0_min_hz or widest, f0_max_hz or band_hz[1]
     if not band_hz[1] / 5000 <= low < high <= band_hz[1]:
         raise CallmapError(

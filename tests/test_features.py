@@ -111,6 +111,12 @@ def test_the_pitch_range_follows_the_species(scale):
     assert table.f0_mean_hz.to_numpy() == pytest.approx(pitches * scale, rel=0.01)
 
 
+def test_a_rumble_is_measured_finely_beside_calls_a_hundred_times_higher():
+    rumble = stack(14, harmonics=(1, 2, 3, 3, 4), seconds=3) * np.hanning(3 * RATE)
+    table = features_of([rumble, rumble, stack(600, harmonics=range(1, 10), seconds=3)], band_hz=None)
+    assert [*table.peak_hz[:1], *table.f0_mean_hz[1:]] == pytest.approx([42, 14, 600], rel=0.02)
+
+
 def test_hum_is_not_measured_even_in_a_band_from_zero():
     clips = [stack(800) + 3 * stack(50)]
     table = features_of(clips, (0, 4000))
