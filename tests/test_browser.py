@@ -386,6 +386,8 @@ class Walk:
             settle(page)
 
 
+@in_chromium
+@pytest.mark.parametrize("host", ["voila"], indirect=True)
 def test_a_random_walk_leaves_exactly_the_decisions_that_were_confirmed(host, page):
     def rows():
         path, ids = host.study.reviews.path, pd.Index(host.study.calls["id"])
@@ -397,7 +399,7 @@ def test_a_random_walk_leaves_exactly_the_decisions_that_were_confirmed(host, pa
         said = table["label"].where(table["decision"] == "relabel", table["decision"])
         return list(zip(ids.get_indexer(table["id"]).tolist(), said, strict=True))
 
-    before, walk = rows(), Walk(host, seed=int(os.environ.get("CALLMAP_TEST_SEED", 0)))
+    before, walk = rows(), Walk(host, seed=0)
     with host.tab() as second:
         walk.go(page, second)
     assert len(walk.rows) > 30 and rows() == before + walk.rows

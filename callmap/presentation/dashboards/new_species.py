@@ -337,9 +337,10 @@ class NewSpeciesPage(Page):
         self.fill("comparison", study=study, columns=comparable_columns(study), asked=request)
         if "chosen" not in request:
             return
-        options = {"within_types": bool(request["within"]), "read_as": request["read_as"] or None}
         with self.board.progress("Comparing…"):
-            found = compare(study, request["by"], **options)
+            found = compare(
+                study, request["by"], within_types=bool(request["within"]), read_as=request["read_as"] or None
+            )
             contents = comparison_files(study, found)
         figures = [data_uri(content, "image/png") for name, content in contents.items() if name.endswith(".png")]
         self.fill("compared", found=found, figures=figures)

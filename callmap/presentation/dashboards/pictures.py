@@ -1,7 +1,7 @@
 """Spectrograms for web pages. Only their pixels are an image and the axes are HTML, which makes them quick."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -53,15 +53,21 @@ def sharp_picture(
     A `box` zooms in. It gives the left, right, bottom and top of the part to paint, as shares of the whole picture.
     """
     first = max(0, min(int(box[0] * len(samples)), len(samples) - FEWEST_SAMPLES))
-    part, stop = samples[first : max(int(box[1] * len(samples)), first + FEWEST_SAMPLES)], stop or len(samples)
+    last, stop = min(len(samples), max(int(box[1] * len(samples)), first + FEWEST_SAMPLES)), stop or len(samples)
     low, high = band.low_hz, band.high_hz
     low, high = (low * (high / low) ** share if band.log else low + (high - low) * share for share in box[2:])
     band = Band(low, high, band.log and high > 4 * low)
-    call = (start, stop) if box[1] - box[0] == 1 else ()  # which sets the brightness
-    image = close_up(part, rate, *call, band=band, shape=shape).image()
-    times = _ticks(1000 * (first - start) / rate, 1000 * (first + len(part) - start) / rate)
+    # Some sound to spare on each side, since a cut would look like a click.
+    size = last - first
+    before, after = min(first, size // 2), min(len(samples) - last, size // 2)
+    lit = (before, before + size) if before or after else (start, stop)
+    lead, trail = (shape[0] * spare // size for spare in (before, after))
+    part = samples[first - before : last + after]
+    view = close_up(part, rate, *lit, band=band, shape=(lead + shape[0] + trail, shape[1]))
+    image = replace(view, decibels=view.decibels[lead : lead + shape[0]]).image()
+    times = _ticks(1000 * (first - start) / rate, 1000 * (last - start) / rate)
     frequencies = [(100 * share, text) for share, text in band.ticks()]
-    left, right = np.interp([start, stop], [first, first + len(part)], [0, 100])
+    left, right = np.interp([start, stop], [first, last], [0, 100])
     return Picture(data_uri(image, "image/jpeg"), (stop - start) / rate, times, frequencies, band.unit, (left, right))
 
 
