@@ -18,11 +18,13 @@ from callmap.input.wave_headers import guano_expansion, has_uncounted_samples
 from helpers.errors import CallmapError
 
 SEEKABLE = (".wav", ".flac", ".aif", ".aiff", ".w64")
+CLIP_BYTES = 2**19
 LOSSY = ("MPEG", "VORBIS", "OPUS")  # the starts of libsndfile's names for codecs in which its seeks are not exact
 
 _DECLARED_SIZE = re.compile(r"^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
 
 _HEADER = struct.Struct("<4s4x12sHHI6xH4sI")
+_PLAIN = (b"RIFF", b"WAVEfmt \x10\0\0\0", 1, 16, b"data")
 
 _whole_flacs: set[tuple[object, ...]] = set()
 
@@ -45,18 +47,21 @@ def _reaches_its_end(sound: sf.SoundFile) -> bool:
         return False
 
 
-class _Format(NamedTuple):
+class _Clip(NamedTuple):
     rate: int
     channels: int
     frames: int
+    content: bytes
 
 
-def _plain_wave(path: str, size: int) -> _Format | None:
-    """Recognise a 16-bit WAV that is a header and samples and nothing else. libsndfile takes four times as long."""
-    with suppress(OSError, struct.error), open(path, "rb", buffering=0) as file:  # noqa: PTH123
-        riff, kind, coding, channels, rate, bits, data, length = _HEADER.unpack(file.read(_HEADER.size))
-        plain = (riff, kind, coding, bits, data, length) == (b"RIFF", b"WAVEfmt \x10\0\0\0", 1, 16, b"data", size - 44)
-        return _Format(rate, channels, length // (2 * channels)) if plain and channels and rate else None
+def _plain_clip(path: str, size: int) -> _Clip | None:
+    """Read a small 16-bit WAV that is a header and samples and nothing else. libsndfile would take far longer."""
+    if _HEADER.size < size <= CLIP_BYTES and path.lower().endswith(".wav"):
+        with suppress(OSError, struct.error), open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            content = file.read(size)
+            riff, kind, coding, channels, rate, bits, data, length = _HEADER.unpack_from(content)
+            if (riff, kind, coding, bits, data) == _PLAIN and length == len(content) - 44 and channels and rate:
+                return _Clip(rate, channels, length // (2 * channels), content)
     return None
 
 
@@ -85,7 +90,7 @@ class Recording:
         self._key = (self.path, *self._stamp)
         self._sound: sf.SoundFile | None = None
         self._decoded = decoding.known(self._key)
-        self._plain = None if self._decoded else _plain_wave(self.path, self._stamp[0])
+        self._plain = None if self._decoded else _plain_clip(self.path, self._stamp[0])
         if not (self._decoded or self._plain):
             self._decoded = self._open()
         source: Any = self._decoded or self._plain or self._sound
@@ -168,8 +173,8 @@ class Recording:
         if self._decoded:
             return self._decoded.read(start, stop)
         if self._plain:
-            whole = np.fromfile(self.path, "<i2", (stop - start) * self.channels, offset=44 + 2 * start * self.channels)
-            return whole.reshape(-1, self.channels) * np.float32(2**-15)
+            whole = np.frombuffer(self._plain.content, "<i2", self.frames * self.channels, offset=44)
+            return whole.reshape(-1, self.channels)[start:stop] * np.float32(2**-15)
         assert self._sound is not None
         if start == stop:
             return np.empty((0, self.channels), np.float32)
