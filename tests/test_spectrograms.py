@@ -174,3 +174,17 @@ def test_the_outline_forgives_loose_cutting_and_counts_duration_as_asked():
     )
     with_it, without = (((described(slow, w) - described(rising, w)) ** 2).sum() for w in (2, 0))
     assert with_it - without == pytest.approx(2 * np.log(2) ** 2, rel=0.15)
+
+
+def test_arrays_that_would_mislead_are_named():
+    sound = np.sin(np.arange(800))
+    with pytest.raises(CallmapError, match="take one"):
+        spectrogram(np.column_stack([sound, sound]), 8000)
+    with pytest.warns(UserWarning, match="bands are empty"):
+        spectrogram(sound, 8000, fmax_hz=8000)
+    short, long = spectrogram(sound[:400], 8000), spectrogram(sound, 8000)
+    with pytest.raises(CallmapError, match="Spectrogram 1 has the shape"):
+        outline([short.T, long.T])
+    with pytest.raises(CallmapError, match="row 1 "):
+        outline([short, long * np.nan])
+    np.testing.assert_allclose(spectrogram((sound * 30_000).astype(np.int16), 8000), long, atol=1)
