@@ -7,8 +7,7 @@ import pandas as pd
 
 from callmap import columns
 from callmap.input.headers import normalise
-from callmap.study.study import Study
-from callmap.study.timeline import bouts
+from callmap.study.timeline import Study, bouts
 from helpers.errors import CallmapError
 
 SHARED = 0.2  # of the calls

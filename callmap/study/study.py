@@ -23,6 +23,7 @@ from callmap.study import folder as folders
 from callmap.study import inputs, new_calls, projection, results, saving
 from callmap.study import recipe as recipes
 from callmap.study.calls import NOT_IN_SUBSET
+from callmap.study.grouping import units_of
 from callmap.study.pipeline import Pipeline
 from callmap.study.recipe import Part, Recipe
 from callmap.study.reviews import Reviews, rows_of
@@ -200,8 +201,6 @@ class Study(Pipeline):
     @_until_a_decision
     def units(self) -> dict[str, np.ndarray]:
         """What makes calls alike, the largest first: (calls,) text by plural noun; see `grouping.units_of`."""
-        from callmap.study.grouping import units_of
-
         return units_of(self)
 
     @property

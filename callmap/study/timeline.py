@@ -9,9 +9,9 @@ import scipy
 
 from callmap.analysis.bouts import TRACK, Bouts, find_bouts
 from callmap.input.audio import read_span
-from callmap.study.study import Study
 from helpers.errors import CallmapError
 
+Study = Any  # `Study` finds its units through this module, so importing it would make a circle
 TIMES = ["onset_s", "offset_s"]
 MAX_SPAN_SAMPLES = 6_000_000
 
