@@ -16,7 +16,7 @@ from helpers.spaces import Space
 
 JUNK = "\N{WASTEBASKET} not a call"  # the class of sounds that a person marked as junk
 C = 10  # scikit-learn's inverse strength of the penalty, for coordinates with a mean square length of 1
-MOST_CALLS, OF_EACH = 5000, 200  # learning takes so many calls, and at least so many of each label that has them
+MOST_CALLS, QUICK_CALLS, OF_EACH = 20_000, 2500, 100  # see `teachers`; a score fits five times, so it takes fewer
 MOST_LABELS = 200
 NEAREST, COMPARED = 3, 20  # calls of a class: that a new call is measured against, and that another class is
 USUAL, MARGIN, LEEWAY = 0.95, 1.1, 0.4  # see `_limit`
@@ -41,10 +41,10 @@ def regression(points: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return np.hstack([0 * weights, weights]) if weights.shape[1] == 1 else weights
 
 
-def teachers(labels: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """Choose the labelled rows to learn from, in the `order` given."""
+def teachers(labels: np.ndarray, order: np.ndarray, most: int = MOST_CALLS) -> np.ndarray:
+    """Choose labelled rows to learn from: the first `most` in `order`, and more to make up a hundred of each label."""
     rows = order[labels[order] != ""]
-    return rows[(np.arange(len(rows)) < MOST_CALLS) | (pd.Series(rows).groupby(labels[rows]).cumcount() < OF_EACH)]
+    return rows[(np.arange(len(rows)) < most) | (pd.Series(rows).groupby(labels[rows]).cumcount() < OF_EACH)]
 
 
 @dataclass(frozen=True, repr=False)
@@ -117,7 +117,7 @@ def _limit(space: Space, examples: np.ndarray, others: np.ndarray, owners: np.nd
     if len(examples) < 2:
         return np.nan
     units = owners[examples] if np.ptp(owners[examples]) else examples
-    distances = np.where(units[:, None] == units, np.inf, space.distances(examples, examples))
+    distances = np.where(units[:OF_EACH, None] == units, np.inf, space.distances(examples[:OF_EACH], examples))
     apart = np.median(_nearness(space.distances(examples[:COMPARED], others))) if len(others) else 0
     return float(max(np.quantile(_nearness(distances), USUAL) * (MARGIN + 1 / len(examples)), LEEWAY * apart))
 
@@ -129,6 +129,7 @@ def held_out(
     noun, values = _unit(units, labels)
     if values is not None:
         rows = rows[values[rows] != ""]  # an unknown caller may be the one that is left out
+    rows = teachers(labels, rows, QUICK_CALLS)
     calls = pd.DataFrame({"label": labels[rows], "unit": rows if values is None else values[rows]})
     spread = calls.groupby("label")["unit"].nunique()
     if not 2 <= (spread.drop(JUNK, errors="ignore") > 1).sum() <= MOST_LABELS:

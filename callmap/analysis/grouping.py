@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, triu
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import pdist
 
@@ -78,7 +78,7 @@ def louvain(links: csr_array) -> np.ndarray:
     import networkx as nx
 
     codes = np.empty(links.shape[0], int)
-    graph = nx.from_scipy_sparse_array(links)
+    graph = nx.from_scipy_sparse_array(triu(links))
     for code, members in enumerate(nx.community.louvain_communities(graph, resolution=RESOLUTION, seed=0)):
         codes[list(members)] = code
     return codes

@@ -19,6 +19,7 @@ ONE_WAY = 0.2  # the weight of a link that only one of its calls chose
 ALPHA = 0.9  # the share of a call's labels that comes from its neighbours
 SHARPNESS = 0.75
 UNLABELLED_TYPE = 0.01  # the prior odds that a group is a type that nobody labelled
+SECLUDED = 0.97  # with this share of its neighbours in itself, an unlabelled group is as likely a new type as not
 MIN_CONFIDENCE = 0.9
 
 
@@ -113,7 +114,8 @@ def spread(graph: CallGraph, labels: Any) -> Predictions:
     """
     names, codes = encode_for(len(graph.points), labels)
     given = np.array([*names, ""], object)[codes]
-    taught, unlabelled = classifier.teachers(given, graph.order), graph.order[codes[graph.order] < 0]
+    taught = classifier.teachers(given, graph.order, classifier.QUICK_CALLS)
+    unlabelled = graph.order[codes[graph.order] < 0]
     names, classes = encode(given[taught])
     predicted, confidence = np.full(len(codes), "", dtype=object), np.full(len(codes), np.nan)
     if graph.nearest.size and len(unlabelled) and 1 < len(names) <= classifier.MOST_LABELS:
@@ -168,9 +170,11 @@ def _familiar(graph: CallGraph, best: np.ndarray, labelled: np.ndarray) -> np.nd
     np.add.at(sizes, (groups, best), 1)
     shares, examples = sizes / sizes.sum(axis=0).clip(min=1), np.bincount(best, labelled)
     missed = ((1 - shares) ** examples).prod(axis=1)
+    inside = (groups[graph.order[graph.nearest]] == groups[:, None]).mean(axis=1)
+    secluded = np.bincount(groups, inside) > SECLUDED * np.bincount(groups)
+    missed[secluded] = missed[secluded].clip(max=UNLABELLED_TYPE)
     # Examples on a group's border, or a few of very many, may belong to the next one.
-    inside = (groups[graph.order[graph.nearest]] == groups[:, None]).mean(axis=1) > 3 / 4
-    taught = np.bincount(groups, labelled & inside) > shares @ examples / 30
+    taught = np.bincount(groups, labelled & (inside > 3 / 4)) > shares @ examples / 30
     chance = np.where(taught, 1, missed / (missed + UNLABELLED_TYPE))[groups]
     has_company = (labelled & graph.remote)[graph.order[graph.nearest]].any(axis=1)
     return np.where(graph.remote, has_company, chance * np.isin(graph.sets, graph.sets[labelled]))
