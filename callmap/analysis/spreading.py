@@ -17,7 +17,7 @@ from helpers.labels import encode, encode_for
 NEIGHBOURS = 8
 ONE_WAY = 0.2  # the weight of a link that only one of its calls chose
 ALPHA = 0.9  # the share of a call's labels that comes from its neighbours
-SHARPNESS = 0.75
+SHARPNESS = 0.65  # the two models see the same examples, so their evidence counts for less than its sum
 UNLABELLED_TYPE = 0.01  # the prior odds that a group is a type that nobody labelled
 SECLUDED = 0.97  # with this share of its neighbours in itself, an unlabelled group is as likely a new type as not
 MIN_CONFIDENCE = 0.9
@@ -151,13 +151,16 @@ def _spread_shares(graph: CallGraph, taught: np.ndarray, classes: np.ndarray) ->
 
 
 def _consistency(points: np.ndarray, classes: np.ndarray) -> float:
-    """Tell from 0.1 to 1 how far the nearest example shares an example's label: the root of Cohen's kappa."""
+    """Tell from 0.1 to 1 whether examples share their nearest example's label more often than by chance.
+
+    The calls that are asked about lie on borders, so a Cohen's kappa of a third is enough for 1.
+    """
     checked = np.bincount(classes)[classes] > 1
     if not checked.any():
         return 0.5
     agree = (classes[grouping.nearest_among(points, np.arange(len(points)), 1)[1][:, 0]] == classes)[checked].mean()
     chance = np.mean((np.bincount(classes)[classes[checked]] - 1) / (len(classes) - 1))
-    return float(np.sqrt(max((agree - chance) / (1 - chance), 0.01)))
+    return float(np.clip(3 * (agree - chance) / (1 - chance), 0.1, 1))
 
 
 def _familiar(graph: CallGraph, best: np.ndarray, labelled: np.ndarray) -> np.ndarray:

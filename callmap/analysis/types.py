@@ -263,8 +263,8 @@ def _grouped(
     leaf_tree = _leaf_tree(points, leaves, group_of_leaf, sets[group_of_leaf])
 
     count = n_types or max(len(set(group_of_leaf)), 1 if sets.any() else grouping.SEVERAL)
-    number = _cut(leaf_tree, leaves, min(count, len(group_of_leaf)), like)
-    assignments, tree = number[leaves], _top_of(leaf_tree, number[:-1])
+    numbers = _cut(leaf_tree, leaves, min(count, len(group_of_leaf)), like)
+    assignments, tree = numbers[leaves], _top_of(leaf_tree, numbers[:-1])
     call_sets = np.append(sets, -1)[found]
     return Types(
         assignments=assignments,
@@ -326,7 +326,8 @@ def _cut(leaf_tree: np.ndarray, leaves: np.ndarray, count: int, like: np.ndarray
 
 def _top_of(leaf_tree: np.ndarray, group_of_leaf: np.ndarray) -> np.ndarray:
     """Give the joins of `leaf_tree` that are between whole groups, as a linkage matrix of the groups."""
-    node, sizes, joins = group_of_leaf.tolist(), [1] * (group_of_leaf.max() + 1), []
+    node, sizes = group_of_leaf.tolist(), [1] * (group_of_leaf.max() + 1)
+    joins: list[list[int]] = []
     for left, right in leaf_tree[:, :2].astype(int):
         if node[left] == node[right]:
             node.append(node[left])
