@@ -60,7 +60,7 @@ def plain_louvain(points: np.ndarray) -> np.ndarray:
 
 def groups(scratch: Path, options: argparse.Namespace) -> None:
     """Give the adjusted Rand index of Louvain's method alone, of ours, and of ours with each step left out."""
-    steps = {"without_offsets": lambda points, *_: points, "RARE": range(0), "JOIN": np.inf}
+    steps = {"without_offsets": lambda points, *_: points, "RARE": range(6, 6), "JOIN": np.inf}
     rows = {}
     for name, (study, truth) in all_sets(scratch, options.seed):
         points, order, ours = study.coordinates, hash_order(study), study.types

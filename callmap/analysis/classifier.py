@@ -19,7 +19,7 @@ C = 10  # scikit-learn's inverse strength of the penalty, for coordinates with a
 MOST_CALLS, QUICK_CALLS, OF_EACH = 20_000, 2500, 100  # see `teachers`; a score fits five times, so it takes fewer
 MOST_LABELS = 200
 NEAREST, COMPARED = 3, 20  # calls of a class: that a new call is measured against, and that another class is
-USUAL, MARGIN, LEEWAY = 0.95, 1.1, 0.4  # see `_limit`
+USUAL, MARGIN, LEEWAY = 0.95, 1.1, 0.6  # see `_limit`
 FOLDS = 5
 THRESHOLDS = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95)
 
