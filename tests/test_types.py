@@ -73,6 +73,8 @@ def test_junk_leaves_the_other_calls_their_groups_and_numbers(separated):
     rows = np.arange(len(kinds))
     for junk in (rows == 0, rows < 110, kinds == 3):  # the second makes the largest group the third
         assert (marked(junk).assignments == np.where(junk, -1, kinds)).all()
+    smallest_leaf = found.leaves == np.bincount(found.leaves).argmin()
+    assert without_junk(found, smallest_leaf, pytest.fail).cut(found.most).max() == found.most - 2
     after = marked(kinds == 1)
     assert [set(after.assignments[kinds == kind]) for kind in range(4)] == [{0}, {-1}, {2}, {1}]
     assert after.parted == 3

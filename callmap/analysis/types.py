@@ -195,8 +195,9 @@ def named_units(n_calls: int, callers: Any) -> dict[str, np.ndarray]:
 
 def without_junk(types: Types, junk: np.ndarray, find_again: Callable[[], Types]) -> Types:
     """Take the `junk`, (calls,) booleans, out of its groups. Where it may have shaped them, `find_again`."""
-    grouped = types.leaves >= 0
-    if (pd.Series(junk[grouped]).groupby(types.leaves[grouped]).mean() > 0.5).any():
+    by_leaf, by_group = (pd.Series(junk).groupby(codes) for codes in (types.leaves, types.assignments))
+    fills_a_leaf = (by_leaf.mean() > 0.5) & (by_leaf.sum() >= grouping.RARE.start)
+    if any(mostly.drop(-1, errors="ignore").any() for mostly in (fills_a_leaf, by_group.mean() > 0.5)):
         return find_again()
     return _rearranged(types, np.where(junk, -1, np.arange(len(junk))))
 
@@ -265,11 +266,11 @@ def _grouped(
     count = n_types or max(len(set(group_of_leaf)), 1 if sets.any() else grouping.SEVERAL)
     numbers = _cut(leaf_tree, leaves, min(count, len(group_of_leaf)), like)
     assignments, tree = numbers[leaves], _top_of(leaf_tree, numbers[:-1])
-    call_sets = np.append(sets, -1)[found]
+    call_sets = np.append(sets[group_of_leaf], -1)[leaves]
     return Types(
         assignments=assignments,
         sets=call_sets,
-        membership=(assignments[nearest] == assignments[:, None]).mean(axis=1) * (found >= 0),
+        membership=(assignments[nearest] == assignments[:, None]).mean(axis=1) * (leaves >= 0),
         offset=np.linalg.norm(points - centres_of(points, rows_of(assignments)).astype("f4")[assignments], axis=1),
         leaves=leaves,
         leaf_tree=leaf_tree,
@@ -317,7 +318,7 @@ def _cut(leaf_tree: np.ndarray, leaves: np.ndarray, count: int, like: np.ndarray
         node[np.isin(node, pair)] = number
     group = np.append(np.unique(node, return_inverse=True)[1], -1)
     if like is None:
-        numbers = np.argsort(np.argsort(-np.bincount(group[leaves] + 1)[1:], kind="stable"))
+        numbers = np.argsort(np.argsort(-np.bincount(group[leaves] + 1, minlength=count + 1)[1:], kind="stable"))
     else:
         overlap = np.histogram2d(group[leaves], like, bins=[np.arange(count + 1) - 0.5] * 2)[0]
         numbers = linear_sum_assignment(overlap, maximize=True)[1]
