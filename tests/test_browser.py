@@ -200,7 +200,7 @@ def test_typing_is_only_ever_typing(host, page):
         type_in(page, "buzz\n\tyap\n\tlx")
         page.keyboard.press("ArrowLeft")
     settle(page)  # both answers have come in the middle of a word
-    expect(boxes.nth(2)).to_be_focused()
+    assert boxes.nth(2).evaluate("box => box === document.activeElement")
     with host.slow():
         page.locator("[data-slot=current] .primary").click()  # its answer would replace the groups with neighbours
         boxes.nth(2).focus()
