@@ -34,7 +34,7 @@ PAPER: dict[str, Any] = {
     "distance": "pad",
 }
 
-PATH_SETTINGS = ("features_file", "recordings_table", "recording", "more_calls", "more_audio")
+PATH_SETTINGS = ("features_file", "recordings_table", "recording", "more_calls", "more_audio", "listed_calls")
 
 DISTANCES = ("outline", "adapted", "pad", "stretch", "shift", "dtw", "features")
 
@@ -97,6 +97,7 @@ class LayoutSettings(Group):
     keep_rows: Words | None = None
     more_calls: str | None = None
     more_audio: str | None = None
+    listed_calls: str | None = None
 
 
 class ReadingSettings(Group):
@@ -271,5 +272,8 @@ def overridden(earlier: dict[str, Any], changes: dict[str, Any]) -> dict[str, An
         dropped.add("features_file")
     if changes.get("features_file"):
         dropped.add("distance")
+    layout = changes.keys() & LayoutSettings.model_fields.keys() - {"more_calls", "more_audio"}
+    if any(changes[name] != earlier.get(name) for name in layout):
+        dropped.add("listed_calls")
     kept = {name: value for name, value in earlier.items() if name not in dropped}
     return kept | {name: value for name, value in changes.items() if value is not None}

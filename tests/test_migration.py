@@ -10,8 +10,10 @@ import pandas as pd
 import pytest
 import soundfile as sf
 
+from callmap import files
 from callmap.presentation.cli import main
 from helpers import Study
+from helpers.errors import CallmapError
 
 
 def stored(name, tmp_path):
@@ -103,5 +105,69 @@ def test_clips_that_an_upper_folder_labelled_keep_their_labels(clips, tmp_path):
     study.review([0], "mine")
     path = study.folder / ".callmap-unsaved.toml"  # as 0.2.0 wrote it, which needed no setting for this
     text = path.read_text().replace("label_folder = 1", "").replace('"label_folder",', "")
-    path.write_text(re.sub('callmap = ".*"', 'callmap = "0.2.0"', text))
+    path.write_text(re.sub("readers = .*", "", text))
     assert Study(tmp_path / "clips", out=study.folder).labels.tolist() == study.labels.tolist()
+
+
+# Studies of 0.2.0 whose sources today's readers take differently, and the settings that each needs.
+READINGS = {
+    "plain": {},
+    "constant": {"label_column": "type"},
+    "numbered": {"label_column": "syllable"},
+    "unlabelled": {"label_column": "none"},
+    "ambiguous": {"label_column": "none"},
+    "times": {"onset_column": "none"},
+    "json": {"onset_column": "none"},
+    "regions": {"onset_column": "none", "label_folder": 1},
+    "raven": None,
+    "versions": None,
+}
+
+
+def assert_as_saved(study, then):
+    columns = ["id", "samples_hash", "label", "original_label"]
+    assert study.calls[columns].to_numpy().tolist() == then[columns].map(files.unescape).to_numpy().tolist()
+    assert study.reviews.not_a_call[1] and study.reviews.unapplied.empty
+
+
+@pytest.mark.parametrize("name", READINGS)
+def test_a_study_keeps_the_calls_and_labels_that_an_earlier_release_read(tmp_path, name):
+    folder = stored("stored_readings", tmp_path) / "studies" / name
+    then, skipped = pd.read_csv(folder / "calls.csv", dtype=str, na_filter=False), pd.read_csv(folder / "skipped.csv")
+    for _ in ("as it was saved", "after a run"):
+        study = Study.open(folder)
+        assert_as_saved(study, then)
+        assert study.skipped["reason"].tolist() == skipped["reason"].tolist()
+        needed = READINGS[name]
+        assert study.recipe.given == ({"listed_calls": str(folder / "listed_calls.csv")} if needed is None else needed)
+        assert_as_saved(Study(settings_file=folder / "settings.toml", out=folder), then)
+        Study(study.source, out=folder).save(only_map=True)
+
+
+@pytest.mark.parametrize("name", ["constant", "regions"])
+def test_decisions_alone_show_how_an_earlier_release_read_the_source(tmp_path, name):
+    folder = stored("stored_readings", tmp_path) / "studies" / name
+    then = pd.read_csv(folder / "calls.csv", dtype=str, na_filter=False)
+    for result in ("settings.toml", "calls.csv", "skipped.csv"):
+        (folder / result).unlink()
+    assert_as_saved(Study.open(folder), then)
+
+
+def test_a_read_only_study_whose_source_is_now_refused_opens(tmp_path, read_only):
+    folder = stored("stored_readings", tmp_path) / "studies/versions"
+    read_only(folder)
+    assert_as_saved(Study.open(folder), pd.read_csv(folder / "calls.csv", dtype=str, na_filter=False))
+
+
+def test_edits_and_new_settings_still_count_in_a_study_of_an_earlier_release(tmp_path):
+    home = stored("stored_readings", tmp_path)
+    for name, column in (("plain", "label"), ("unlabelled", "label"), ("constant", "type")):
+        path = home / f"data/tables/{name}.csv"
+        table = pd.read_csv(path)
+        labels = ["x", "y"] * 5 if name != "constant" else ["call"] * 9 + ["x"]
+        table.assign(before=table.get("label", ""), **{column: labels}).to_csv(path, index=False)
+        assert Study(home / "studies" / name).source_labels.tolist() == labels
+    assert set(Study(home / "studies/ambiguous", label_column="cluster").source_labels) == {"x", "y"}
+    for afresh in ({"fresh": True}, {"name_pattern": "{individual}"}):
+        with pytest.raises(CallmapError, match="Keep one of them"):
+            _ = Study(home / "studies/versions", **afresh).calls

@@ -184,4 +184,5 @@ def tables_in(
         )
     if ignored := [name for name in kinds["stray"] | kinds["side table"] | untimed if name not in call_tables]:
         notes.append(f"Ignored, as neither audio, call table nor annotations: {quote_list(ignored, most=3)}.")
-    return call_tables or marks or _regions_inside(home, notes)
+    whole_files = settings.onset_column in headers.NO_COLUMN and settings.offset_column is None
+    return call_tables or ({} if whole_files else marks or _regions_inside(home, notes))

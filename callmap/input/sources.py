@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from callmap.errors import AudioNotFoundError, AudioOptionError
-from callmap.files import relative_path
+from callmap.files import relative_path, unescape
 from callmap.input import annotations, filters, headers, metadata, pairing, tables
 from callmap.input.folders import tables_in
 from callmap.input.headers import COLUMNS, NO_COLUMN, SYNONYMS
 from callmap.input.layouts import PLAIN
+from callmap.input.numbers import as_numbers
 from callmap.input.pairing import Listing
 from callmap.input.recordings import AudioFolder, Recordings, is_audio_name, walk
 from callmap.input.roles import Tables, alike, find_roles
@@ -78,7 +79,39 @@ def read_source(path: Path, settings: Settings, *, audio: Path | None = None, ou
             raise error(f"{given} does not exist. Check the spelling; paths start from {Path.cwd()}.")
     if audio and not audio.is_dir():
         raise AudioOptionError(f"{audio} is not a folder of recordings. One file is named with recording=NAME.")
-    path, notes = path.absolute(), list[str]()
+    if settings.listed_calls:
+        source = _listed(Path(settings.listed_calls), path, audio)
+    else:
+        source = _read(path.absolute(), settings, audio, ours_too=ours_too)
+    return _with_more_calls(source, Path(settings.more_calls), settings) if settings.more_calls else source
+
+
+def folder_of(filenames: pd.Series, path: Path, audio: Path | None) -> Path | None:
+    """Give the folder that holds all these recordings of the source at `path`, if one does."""
+    folders = _audio_folders(AudioFolder((path if path.is_dir() else path.parent).resolve()), audio)
+    return next((one.root for one in folders if all((one.root / name).is_file() for name in set(filenames))), None)
+
+
+def _listed(table: Path, path: Path, audio: Path | None) -> Source:
+    """Take the rows that were once read from `path` as they stand in a `table`, with nothing left to work out."""
+    cure = "To read the source itself, unset listed_calls."
+    try:
+        rows = pd.read_csv(table, dtype=str, na_filter=False).map(unescape)
+        rows = rows.reindex(columns=list(dict.fromkeys([*COLUMNS, *rows])), fill_value="")
+        rows = rows.assign(**{name: as_numbers(rows[name]) for name in _NUMERIC if name in rows})
+        rows["channel"] = rows["channel"].replace("", "0").astype(int)
+    except (OSError, ValueError) as error:
+        raise CallmapError(f"listed_calls={str(table)!r} cannot be read ({error}). {cure}") from None
+    if not (folder := folder_of(rows.loc[rows["problem"] == "", "filename"], path, audio)):
+        raise AudioNotFoundError(f"Some of the recordings that {table} lists are gone. {cure}")
+    note = (
+        f"The calls and labels are those that an earlier callmap read, kept in {table}. Edits to {path} have no effect."
+    )
+    return Source(rows, folder, [f"{note} {cure}"], bool(rows["problem"].str.contains("min_confidence").any()))
+
+
+def _read(path: Path, settings: Settings, audio: Path | None, *, ours_too: bool) -> Source:
+    notes: list[str] = []
     home = AudioFolder((path if path.is_dir() else path.parent).resolve())
     recordings = Recordings(_audio_folders(home, audio))
     per_recording, reading = metadata.read_recordings_table(settings, [home.root, audio or home.root], notes)
@@ -113,8 +146,7 @@ def read_source(path: Path, settings: Settings, *, audio: Path | None = None, ou
     confidence_filtered = _filter(rows, listings, settings, notes)
     unsearched = read_skipped(home.root / listings[0].name) if len(listings) == 1 else {}
     read = {f"{role}_column": name for one in listings for role in metadata.ROLES if (name := one.roles[role])}
-    source = Source(rows, folder.root, list(dict.fromkeys(notes)), confidence_filtered, unsearched, read)
-    return _with_more_calls(source, Path(settings.more_calls), settings) if settings.more_calls else source
+    return Source(rows, folder.root, list(dict.fromkeys(notes)), confidence_filtered, unsearched, read)
 
 
 def _with_more_calls(source: Source, path: Path, settings: Settings) -> Source:

@@ -59,7 +59,8 @@ def code_keys() -> dict[str, str]:
 
 
 @cache
-def _scratch() -> tempfile.TemporaryDirectory[str]:
+def scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    """Give the place, until Python ends, for what a read-only study cannot hold."""
     return tempfile.TemporaryDirectory(prefix="callmap-", ignore_cleanup_errors=True)
 
 
@@ -88,7 +89,7 @@ class Cache(Store):
         self.used.add(path)
         yield path
         if not is_writable(self.folder):
-            yield Path(_scratch().name, digest(str(self.folder)), path.name)
+            yield Path(scratch_folder().name, digest(str(self.folder)), path.name)
 
     def arrays(self, name: str, key: Any, compute: Callable[[], Arrays]) -> Arrays:
         """Keep named arrays of numbers or text."""

@@ -5,7 +5,7 @@ The study's own files stay as they are, so a read-only one opens too. Its next r
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -17,12 +17,22 @@ import pandas as pd
 import soundfile as sf
 
 from callmap import files
+from callmap.columns import MEASURED, RESULTS
+from callmap.input import sources
+from callmap.input.headers import RESERVED
 from callmap.input.sound_files import Recording, hash_samples
+from callmap.representation.store import digest
+from callmap.settings import PATH_SETTINGS, Settings
+from callmap.study.cache import scratch_folder
 from callmap.study.review_file import ReviewFile, exact_cell, numbers
-from callmap.text import as_spreadsheets_see
+from callmap.text import as_spreadsheets_see, nfc
+from helpers.errors import CallmapError
 
 VERIFIED = ".callmap-verified.json"  # old hashes, each with today's
+KEPT_CALLS = "listed_calls.csv"
 FRESH_READS = 20
+
+Changes = dict[str, Any]  # settings, by name
 
 _MONTH = "(jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*"
 _IN_FIGURES = r"(\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d{4}-\d\d-\d\d)( [\d:]+)?"
@@ -37,18 +47,89 @@ def upgraded_record(record: dict[str, Any], path: Path) -> dict[str, Any]:
     return places | {"derived": record.get("derived", []), "map_hash": "format 1"}
 
 
-def label_folder(source: str | Path | None, folder: Path) -> dict[str, int]:
-    """Up to 0.2.0, clips were labelled by the top folder that varied. Give the setting that keeps a study's labels."""
-    if not (isinstance(source, Path) and source.is_dir()):
+def same_reading(source: Path, audio: Path | None, given: Changes, folder: Path) -> Changes:
+    """Give the settings under which today's readers find the calls and labels that an earlier release found.
+
+    Those keep following the source. Where there are none, the study's calls become a table of their own.
+    """
+    then, record = _read_then(folder)
+    if then.empty:
         return {}
-    try:
-        rows = pd.read_csv(folder / "calls.csv", dtype=object, nrows=1000)[["filename", "original_label"]].fillna("")
-    except (OSError, ValueError, KeyError):
-        rows = ReviewFile(folder / files.REVIEWS).read()[0].query("filename != ''")
-    rows = rows[rows["original_label"] != ""]
-    folders = pd.DataFrame([re.sub("(?i)^audio/", "", name).split("/")[:-1] for name in rows["filename"]])
-    levels = [level for level in folders.columns[:-1] if folders[level].tolist() == rows["original_label"].tolist()]
-    return {"label_folder": int(levels[0]) + 1} if levels else {}
+    # A copy counts as changed too, so this can only prove that a difference is the readers' and not a person's.
+    paths = [source, *source.rglob("*"), *(Path(given[name]) for name in PATH_SETTINGS if name in given)]
+    stats = (path.stat() for path in paths if path.exists() and not path.is_relative_to(folder))
+    changed = max((max(one.st_mtime, one.st_ctime) for one in stats), default=np.inf)
+    untouched = changed < record.stat().st_mtime
+
+    def read(changes: Changes) -> sources.Source | None:
+        with suppress(CallmapError):
+            return sources.read_source(source, Settings.of(**changes | given), audio=audio)
+        return None
+
+    best: Changes = {}
+    share = _share_found(then, today := read(best))
+    for changes in _trials(then, read, untouched) if share < 1 else ():
+        if (found := _share_found(then, listed := read(changes))) > max(share, 0.5):
+            best, today, share = changes, listed, found
+        if share == 1:
+            break
+    if record.name != "calls.csv" or not (files.is_unedited(record) and files.is_unedited(folder / "settings.toml")):
+        return best
+    rows = pd.concat([then, _text_table(folder / "skipped.csv").rename(columns={"reason": "problem"})])
+    differs = not today or (untouched and (share < 1 or len(today.rows) > len(rows)))
+    if not (differs and sources.folder_of(then["filename"], source, audio)):
+        return best
+    # An array of features has a row for each of the source's, or for each call. Only the calls' order is known.
+    rows = rows[: len(then) if "features_file" in given else None].assign(label=lambda kept: kept["original_label"])
+    table = (folder if files.is_writable(folder) else Path(scratch_folder().name, digest(str(folder)))) / KEPT_CALLS
+    if not table.exists():
+        files.write_whole(table, files.csv_bytes(rows.drop(columns=[*MEASURED, *RESULTS], errors="ignore")))
+    return {"listed_calls": str(table)}
+
+
+def _trials(then: pd.DataFrame, read: Callable[[Changes], sources.Source | None], untouched: bool) -> Iterator[Changes]:
+    """Yield settings that may bring back the calls of `then`: whole files for spans, and labels from elsewhere."""
+    beside = [name.removeprefix("source_") for name in then if name not in RESERVED]
+    only_decisions = "action" in then and any(then["original_label"])
+    for times in ({}, {"onset_column": "none"}):
+        yield times
+        today, bare = read(times), read(times | {"label_column": "none"})
+        # A column that stood beside the labels did not give them. Any other may be a person's new labels.
+        if bare and (
+            untouched or only_decisions or not today or today.columns_read.get("label_column") in (None, *beside)
+        ):
+            levels = range(then["filename"].str.count("/").max() + 1)
+            columns = [name.removeprefix("source_") for name in bare.rows if name not in (*then, *RESERVED)]
+            yield from (times | {"label_folder": level} for level in levels)
+            yield from (times | {"label_column": name} for name in ("none", *columns))
+
+
+def _text_table(path: Path) -> pd.DataFrame:
+    with suppress(OSError, ValueError):
+        return pd.read_csv(path, dtype=object, na_filter=False).map(files.unescape)
+    return pd.DataFrame()
+
+
+def _read_then(folder: Path) -> tuple[pd.DataFrame, Path]:
+    """Give a study's calls as its calls.csv has them or, failing that, those that its decisions name; and that file."""
+    if {"filename", "onset_s", "offset_s", "original_label"} <= set(calls := _text_table(folder / "calls.csv")):
+        return calls, folder / "calls.csv"
+    return ReviewFile(folder / files.REVIEWS).read()[0].query("filename != ''"), folder / files.REVIEWS
+
+
+def _share_found(then: pd.DataFrame, today: sources.Source | None) -> float:
+    """Give the share of the earlier calls that are listed today with the same label."""
+    if not today:
+        return -1
+
+    def keys(rows: pd.DataFrame, labels: str) -> list[tuple[str, float, str]]:
+        onsets = np.nan_to_num(_spans(rows)[:, 0]).clip(0).round(3)
+        return list(zip(rows["filename"].map(nfc), onsets, rows[labels].map(nfc), strict=True))
+
+    # A span may overshoot its file's end, where the call was cut off.
+    ends = pd.Series(today.rows["offset_s"].fillna(np.inf).tolist(), keys(today.rows, "label")).sort_values().to_dict()
+    found = np.array([ends.get(key, -1) for key in keys(then, "original_label")])
+    return float(np.mean(found > _spans(then)[:, 1] - 0.002))
 
 
 def upgraded_decisions(rows: pd.DataFrame, calls: pd.DataFrame, audio: Path, folder: Path) -> pd.DataFrame:

@@ -173,8 +173,9 @@ def recall(
     earlier = _located(origin, Path(out).expanduser().resolve() if out else stated.out)
     lines, remembered = stated.values, {} if fresh else earlier.given
     if file and stated.record:  # a saved study spells out every setting, and leaves nothing to remember
+        stated = settings_file.upgraded(stated, file)
         updating = file.resolve() == earlier.folder / folders.SETTINGS
-        lines, remembered = stated.given() if updating or changes.get("preset") else lines, {}
+        lines, remembered = stated.given() if updating or changes.get("preset") else stated.values, {}
     elif file:  # a line that was taken out of the file no longer counts
         remembered = {name: value for name, value in remembered.items() if name not in earlier.from_file}
 

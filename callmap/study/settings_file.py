@@ -4,13 +4,13 @@ import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import tomli_w
 
-from callmap.files import relative_path
+from callmap.files import is_unedited, relative_path
 from callmap.representation.store import digest
 from callmap.settings import PATH_SETTINGS, Settings, implied_by
 from callmap.study import folder as folders
@@ -21,6 +21,7 @@ from callmap.text import read_text
 from helpers.errors import CallmapError
 
 FORMAT_VERSION = 2
+READERS_VERSION = 2  # rises when a source may be read differently than before
 HEADING = """\
 # To bring this study up to date, also after editing a setting here: callmap run STUDY
 # To repeat it in another folder: callmap run --settings settings.toml --out FOLDER
@@ -59,7 +60,7 @@ class SettingsFile:
         values = {"format_version": FORMAT_VERSION, "source": self.source, "audio": self.audio} | self.values
         values = {name: value for name, value in values.items() if value is not None}
         hashes = list(map(self._hash, self.record["derived"]))
-        record = self.record | {"saved_preset": values["preset"], "derived_hashes": hashes}
+        record = self.record | {"saved_preset": values["preset"], "derived_hashes": hashes, "readers": READERS_VERSION}
         for name in ("source", "audio", *PATH_SETTINGS):
             if (path := Path(str(values.get(name, "")))).is_absolute():
                 record[f"relative_{name}"] = relative_path(path, folder)
@@ -106,19 +107,26 @@ def read(path: Path) -> SettingsFile:
             values[name] = str(located(name))
     audio, out = (base / places[name] if name in places else None for name in ("audio", "out"))
     settings = {name: value for name, value in values.items() if name not in places}
-    if record and last.get("callmap") in ("0.1.0", "0.2.0") and "label_folder" not in settings:
-        settings |= (kept := migration.label_folder(places.get("source"), base))
-        record = {name: value for name, value in record.items() if not (kept and name == "settings_hash")}
     return SettingsFile(places.get("source"), audio, out, settings, record)
+
+
+def upgraded(saved: SettingsFile, path: Path) -> SettingsFile:
+    """Add to a study's settings, read from `path`, what keeps its calls and labels as an earlier release read them."""
+    if not isinstance(saved.source, Path) or saved.record.get("readers") == READERS_VERSION:
+        return saved
+    if not (kept := migration.same_reading(saved.source, saved.audio, saved.given(), path.resolve().parent)):
+        return saved
+    outdated = ("settings_hash", "source_hash") if is_unedited(path) else ()
+    record = {name: value for name, value in saved.record.items() if name not in outdated}
+    return replace(saved, values=kept | saved.values, record=record)
 
 
 def of_study(folder: Path) -> SettingsFile | None:
     """Read what the study in `folder` knows of itself, if there is one."""
     path = folders.record_of(folder)
     if path and path.name == folders.OWNER:  # decisions, and no settings
-        source = max(folders.sources_of(folder), key=folders.is_there, default=None)
-        return SettingsFile(source, values=migration.label_folder(source, folder))
-    return read(path) if path else None
+        return upgraded(SettingsFile(max(folders.sources_of(folder), key=folders.is_there, default=None)), path)
+    return upgraded(read(path), path) if path else None
 
 
 def in_toml(advice: str) -> str:
