@@ -111,6 +111,11 @@ def synthetic(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    return make_course(tmp_path_factory.mktemp("small"), source="synthetic", synthetic_calls=300)
+
+
+@pytest.fixture(scope="session")
 def unlabelled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("unlabelled")
     return make_course(folder, **some_synthetic_calls(folder, 300, ["filename"]))
@@ -142,20 +147,24 @@ def rumbles(tmp_path_factory):
 # Each class goes to one worker, so the runs are split into several.
 
 
-class TestMapsAndTypes:
-    @pytest.mark.parametrize("number", ORDER[:7])
+class TestTheMethod:
+    @pytest.mark.parametrize("number", ORDER[:4])
+    def test_on_the_synthetic_example(self, synthetic, number):
+        run_lesson(synthetic, number)
+
+    @pytest.mark.parametrize("number", ORDER[4:7])
+    def test_on_part_of_it(self, small, number):
+        run_lesson(small, number)
+
+
+class TestGoingDeeper:
+    @pytest.mark.parametrize("number", ORDER[7:11])
     def test_on_the_synthetic_example(self, synthetic, number):
         run_lesson(synthetic, number)
 
 
-class TestQuestions:
-    @pytest.mark.parametrize("number", ORDER[7:12])
-    def test_on_the_synthetic_example(self, synthetic, number):
-        run_lesson(synthetic, number)
-
-
-class TestMethods:
-    @pytest.mark.parametrize("number", ORDER[12:])
+class TestYourOwnStudy:
+    @pytest.mark.parametrize("number", ORDER[11:])
     def test_on_the_synthetic_example(self, synthetic, number):
         run_lesson(synthetic, number)
 

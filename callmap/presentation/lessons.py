@@ -350,7 +350,14 @@ def practice_files() -> tuple[Path, Path]:
 
 
 def recording_of(study: Study, calls: Iterable[int]) -> Path:
-    """Lay some of a study's `calls` end to end in faint noise, and give that WAV file, alone in a temporary folder."""
+    """Lay some of a study's `calls` end to end in faint noise, and give that WAV file, alone in a temporary folder.
+
+    Parameters
+    ----------
+    study : Study
+    calls : iterable of int
+        Rows of `study.calls`.
+    """
     sounds, path = [study.audio(call) for call in calls], scratch_folder() / "practice.wav"
     rate = round(study.calls["sample_rate_hz"].max())
     levelled = [resample(0.5 * one / abs(one).max(), round(len(one) * rate / own)) for one, own in sounds]
