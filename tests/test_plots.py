@@ -64,7 +64,6 @@ WITH_LABELS = {
     "neighbour_scores": lambda s: (scores(s),),
     "within_between": lambda s: (s, structure.within_between(s.space, s.labels)),
     "silhouettes": lambda s: (s, evaluation.silhouettes(s.space, s.labels)),
-    "cluster_examples": lambda s: (s,),
     "composition": lambda s: (counts(s),),
     "hierarchy": lambda s: (s.clusters, counts(s)),
     "neighbourhood_graph": lambda s: (s, graph_of(s)),
@@ -112,7 +111,7 @@ def test_every_plot_takes_axes():
     without = {
         name for name, plot in functions.items() if not {"ax", "options"} & {*inspect.signature(plot).parameters}
     }
-    assert without == {"colours", "example_calls", "latent_shapes", "use_labels"}
+    assert without == {"colours", "latent_shapes", "use_labels"}
 
 
 def test_the_users_settings_are_respected_and_the_legend_stays_on_their_page(study):

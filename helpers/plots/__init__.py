@@ -13,9 +13,9 @@ from typing import Any
 import helpers
 
 _PLOTS = {
-    "calls": "call_grid close_up gallery label_examples neighbours spectrogram",
+    "calls": "call_grid close_up gallery neighbours spectrogram",
     "closeups": "",
-    "clustering": "agreement cluster cluster_examples composition example_calls hierarchy stability subtypes",
+    "clustering": "agreement cluster composition hierarchy stability subtypes",
     "evaluation": "baselines distance_correlation neighbour_preservation neighbour_scores score_by_k silhouettes "
     "within_between",
     "features": "acoustic_features pitch",

@@ -5,16 +5,15 @@ as (frames, bands) pictures, and they are drawn as they are: as an analysis sees
 """
 
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 
 from helpers.errors import CallmapError
-from helpers.labels import encode_for
+from helpers.labels import decode, encode_for
 from helpers.plots import closeups, layout, palette
 from helpers.plots.closeups import Band, CloseUp
 from helpers.spaces import as_space
@@ -61,8 +60,7 @@ class Calls:
     def of(cls, calls: Any, **known: Any) -> "Calls":
         """Wrap a list of calls, or add to what is known of some."""
         if known.get("labels") is not None:
-            names, codes = encode_for(len(calls), known["labels"])
-            known["labels"] = np.array([*names, ""], dtype=object)[codes]
+            known["labels"] = decode(*encode_for(len(calls), known["labels"]))
         return replace(calls, **known) if isinstance(calls, cls) else cls(calls, **known)
 
     def __len__(self) -> int:
@@ -336,50 +334,6 @@ def gallery(calls: Any, indices: Any = None, titles: Any = None, *, columns: int
     columns = min(columns, grid_room()[1])
     titles = None if titles is None else _in_rows(titles, columns)
     return call_grid(calls, _in_rows(indices, columns), titles, **options)
-
-
-@layout.styled
-def examples(
-    calls: Any, groups: Mapping[str, Sequence[int]], titles: Mapping[int, str] | None = None, **options: Any
-) -> layout.Figure:
-    """Show the calls of some named groups. Where the page is short, fewer of each, and at last only the first groups.
-
-    `titles` may add words to a call's title. `options` are those of `call_grid`.
-    """
-    lines, columns = grid_room()
-    lines = min(lines, 14)
-    each = max(1, min(max(map(len, groups.values())), columns // -(-len(groups) // lines)))
-    per_line = min(columns // each, max(-(-len(groups) // lines), 6 // each))
-    kept = _in_rows(list(groups.items())[: lines * per_line], per_line)
-    cells = [[(name, call) for name, group in line for call in [*group, *[-1] * each][:each]] for line in kept]
-    names = [[f"{name} {(titles or {}).get(call, '')}".strip() for name, call in line] for line in cells]
-    figure = call_grid(calls, [[call for _, call in line] for line in cells], names, **options)
-    if len(groups) > lines * per_line and isinstance(figure, layout.Figure):
-        some = f"{lines * per_line} of {len(groups)}"
-        figure.text(0.99, 0.06 / figure.get_figheight(), some, ha="right", fontsize="small")
-        layout.caption(figure, f"Only the first {some} fit the page.")
-    return figure
-
-
-def label_examples(calls: Any, labels: Any, *, n: int = 5, seed: int = 0, **options: Any) -> layout.Figure:
-    """Show random calls of each label, from the commonest.
-
-    Parameters
-    ----------
-    calls : list of (samples, rate) or of pictures, or a Study
-        A study needs no `labels`, and shows typical calls.
-    labels : (calls,) array-like
-    n : int
-        Calls of each label; fewer if there are many labels.
-    seed : int
-    **options
-        Those of `call_grid`.
-    """
-    calls = Calls.of(calls, labels=labels)
-    shuffled = pd.Series(calls.labels).sample(frac=1, random_state=seed)
-    names = [name for name in shuffled.value_counts().index if name] or [""]
-    rows = [list(shuffled.index[shuffled == name][:n]) for name in names]
-    return examples(calls, dict(zip(palette.distinct(names, width=20), rows, strict=True)), **options)
 
 
 def neighbours(calls: Any, indices: Any, *, space: Any, k: int = 5, **options: Any) -> layout.Figure:

@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import dendrogram
 from helpers.clustering import UNASSIGNED, Agreement, Clusters
 from helpers.errors import NotDefinedError
 from helpers.plots import layout, palette
-from helpers.plots.calls import Calls, call_grid, examples
+from helpers.plots.calls import call_grid
 from helpers.plots.maps import call_map
 from helpers.plots.tables import matrix
 
@@ -37,54 +37,6 @@ def cluster(points: Any, clusters: Clusters, *, ax: Axes | None = None) -> layou
     return call_map(points, numbers, title=title, colours=colours, empty="unassigned", ax=ax)
 
 
-def example_calls(
-    assignments: np.ndarray | pd.Series, *, n: int = 3, largest: int = 16, seed: int = 0
-) -> dict[int, list[int]]:
-    """Draw random calls from the largest clusters: those that `cluster_examples` and `subtypes` show.
-
-    Parameters
-    ----------
-    assignments : (calls,) array or Series of int
-        Each call's cluster; -1 for none.
-    n : int
-        Calls from each cluster.
-    largest : int
-        How many clusters.
-    seed : int
-
-    Returns
-    -------
-    dict
-        The rows of the calls, by cluster.
-    """
-    shuffled = pd.Series(assignments).sample(frac=1, random_state=seed)
-    kept = shuffled[shuffled.isin(shuffled.value_counts().index[:largest])]
-    return {number: list(calls.index[:n]) for number, calls in kept.groupby(kept)}
-
-
-def cluster_examples(
-    calls: Any, clusters: Clusters, *, n: int = 3, largest: int = 16, seed: int = 0, ax: Any = None, **known: Any
-) -> layout.Figure:
-    """Show random calls of the largest clusters.
-
-    Parameters
-    ----------
-    calls : list of (samples, rate) or of pictures, or a Study
-    clusters : Clusters
-        A study has its own.
-    n, largest, seed
-        As in `example_calls`.
-    ax : Axes or sequence of Axes, optional
-    **known
-        Such as `labels`; see `Calls`.
-    """
-    calls, found = Calls.of(calls, **known), example_calls(clusters.assignments, n=n, largest=largest, seed=seed)
-    labels = {call: calls.label(call, 13) for rows in found.values() for call in rows}
-    figure = examples(calls, {_name(number): rows for number, rows in found.items()}, labels, ax=ax)
-    layout.caption(figure, f"Random calls of the largest of {clusters.count} clusters.")
-    return figure
-
-
 def subtypes(calls: Any, found: pd.Series, *, n: int = 5, seed: int = 0, **options: Any) -> layout.Figure:
     """Show random calls of each subtype of one label.
 
@@ -99,9 +51,9 @@ def subtypes(calls: Any, found: pd.Series, *, n: int = 5, seed: int = 0, **optio
     **options
         `labels`, `ax` and the others of `call_grid`.
     """
-    rows = example_calls(found, n=n, largest=len(found), seed=seed)
-    titles = [f"{_name(number, 'subtype')} ({(found == number).sum():,})" for number in rows]
-    return call_grid(calls, list(rows.values()), row_titles=titles, **options)
+    groups = found.sample(frac=1, random_state=seed).groupby(found)
+    titles = [f"{_name(number, 'subtype')} ({len(rows):,})" for number, rows in groups]
+    return call_grid(calls, [list(rows.index[:n]) for _, rows in groups], row_titles=titles, **options)
 
 
 @layout.styled

@@ -12,7 +12,7 @@ _PLOTS = {
     "comparison": "compare traits",
     "diagram": "transition_diagram",
     "inputs": "data_check segmentation",
-    "of_study": "acoustic_features call_grid call_map classify close_up cluster cluster_examples gallery latent_shapes "
+    "of_study": "acoustic_features call_grid call_map classify close_up cluster gallery latent_shapes "
     "neighbourhood_graph neighbours pitch projection sample_maps silhouettes spectrogram spot subtypes within_between",
     "repertoire": "accumulation calibration continuum label_examples type_examples type_tree",
     "robustness": "class_imbalance compare_spaces preprocessing_grid sample_size seeds umap_parameters",

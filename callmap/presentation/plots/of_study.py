@@ -66,11 +66,6 @@ def spot(study: Any, suspects: Any = None, **options: Any) -> Figure:
     return plots.spot(calls_of(study), study.suspects if suspects is None else suspects, **options)
 
 
-def cluster_examples(study: Any, clusters: Any = None, **options: Any) -> Figure:
-    """Show random calls of the largest clusters."""
-    return plots.cluster_examples(calls_of(study), clusters or study.clusters, **options)
-
-
 def subtypes(study: Any, found: Any, **options: Any) -> Figure:
     """Show random calls of each subtype of one label."""
     return plots.subtypes(calls_of(study), found, **options)

@@ -1,5 +1,6 @@
 """The catalogue of calls by group or label, the groups' tree, and how far predicted labels can be trusted."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy.cluster.hierarchy import leaves_list
 from callmap.analysis import inventory
 from callmap.analysis.spreading import Predictions
 from callmap.analysis.types import Types
-from callmap.presentation.plots.of_study import call_grid, calls_of
+from callmap.presentation.plots.of_study import calls_of
 from callmap.study.catalogue import hash_order
 from callmap.study.study import Study
 from helpers.errors import NotDefinedError
@@ -21,18 +22,32 @@ VERDICTS: dict[str, dict[str, Any]] = {
     "cannot tell": {"marker": "D", "markerfacecolor": palette.GREY},
     "graded": {"marker": "o", "markerfacecolor": "white"},
 }
+MOST_LINES = 14
 CONFIDENCE_BINS = (0, 0.5, 0.7, 0.8, 0.9, 0.97, 1)
 
 
 def _catalogue(study: Study, chosen: dict[str, Any], *, by_group: bool, ax: Any) -> layout.Figure:
-    sounds, rows, titles = calls_of(study), {}, {}
-    is_named = (study.labels != "") & (by_group | study.by_model)
-    for name, (typical, borderline) in chosen.items():
-        rows[name] = list(dict.fromkeys([*typical, *borderline]))
-        for call in rows[name]:
-            remarks = [sounds.label(call) * int(is_named[call]), "borderline" * (call not in typical)]
-            titles[call] = ", ".join(filter(None, remarks))
-    figure = calls.examples(sounds, rows, {call: text and f"({text})" for call, text in titles.items()}, ax=ax)
+    """Show the typical and borderline calls under each name: if the page is short, fewer of each, then fewer names."""
+    sounds, is_named = calls_of(study), (study.labels != "") & (by_group | study.by_model)
+    groups = {name: list(dict.fromkeys([*typical, *borderline])) for name, (typical, borderline) in chosen.items()}
+    lines, columns = calls.grid_room()
+    lines = min(lines, MOST_LINES)
+    least_per_line = math.ceil(len(groups) / lines)
+    each = max(1, min(max(map(len, groups.values())), columns // least_per_line))
+    per_line = min(columns // each, max(least_per_line, 6 // each))
+    kept = list(groups)[: lines * per_line]
+
+    def title(name: str, call: int) -> str:
+        remarks = [sounds.label(call) * int(is_named[call]), "borderline" * (call not in chosen[name][0])]
+        return f"{name} ({', '.join(filter(None, remarks))})" if any(remarks) else name
+
+    cells = [(name, call) for name in kept for call in [*groups[name], *[-1] * each][:each]]
+    rows, titles = [call for _, call in cells], [title(*cell) for cell in cells]
+    figure = calls.gallery(sounds, rows, titles, columns=per_line * each, ax=ax)
+    if len(kept) < len(groups) and isinstance(figure, layout.Figure):
+        some = f"{len(kept)} of {len(groups)}"
+        figure.text(0.99, 0.06 / figure.get_figheight(), some, ha="right", fontsize="small")
+        layout.caption(figure, f"Only the first {some} fit the page.")
     kind = "group found without labels, and borderline ones" if by_group else "label"
     layout.caption(figure, f"They are typical calls of each {kind}.")
     return figure
@@ -52,13 +67,10 @@ def type_examples(study: Study, types: Types | None = None, *, largest: int = 60
         One for each panel, or a single one to divide.
     """
     types = study.types if types is None else types
-    chosen = {
-        f"group {number}": (
-            inventory.typical(types, number, callers=study.callers),
-            inventory.borderline(types, number),
-        )
-        for number in range(min(types.count, largest))
-    }
+    chosen = {}
+    for number in range(min(types.count, largest)):
+        typical = inventory.typical(types, number, callers=study.callers)
+        chosen[f"group {number}"] = typical, inventory.borderline(types, number)
     return _catalogue(study, chosen, by_group=True, ax=ax)
 
 
@@ -87,7 +99,7 @@ def continuum(study: Study, directions: list[list[int]] | None = None, *, ax: An
         One for each panel, or a single one to divide.
     """
     directions = directions or inventory.main_directions(study.space, hash_order(study))
-    figure = call_grid(study, directions, row_titles=["first direction", "second direction"][: len(directions)], ax=ax)
+    figure = calls.call_grid(calls_of(study), directions, row_titles=["first direction", "second direction"], ax=ax)
     layout.caption(figure, "Each row runs from one end of the repertoire to the other, along a main direction.")
     return figure
 
