@@ -19,7 +19,7 @@ from callmap.presentation import closeups, listening
 from callmap.presentation.plots import style
 from helpers import CallmapError, Study, clustering, evaluation, graph, hybrids, plots, spotter, structure
 from helpers.plots import layout, maps, palette
-from helpers.plots.closeups import RANGE_DB, sharp_spectrogram
+from helpers.plots.closeups import RANGE_DB, Band, sharp_spectrogram
 
 LABELS = ["<b>x</b>", "$a_b", "$\\x$", "_x", "=1+1", 'a"b', "grünt"]
 RATE = 16_000
@@ -176,11 +176,11 @@ def test_a_close_up_shows_the_call_between_its_neighbours(study):
 def test_a_sharp_spectrogram_parts_close_harmonics_and_keeps_a_click():
     time = np.arange(RATE // 5) / RATE
     stack = np.sin(2 * np.pi * 6000 * time) + np.sin(2 * np.pi * 6400 * time)
-    spectrum = sharp_spectrogram(stack, RATE, band_hz=(0, 8000), shape=(9, 400))[4]
+    spectrum = sharp_spectrogram(stack, RATE, Band(0, 8000), (9, 400))[4]
     assert min(spectrum[[300, 320]]) > spectrum[310] + 15
     click = np.zeros(30 * RATE)
     click[123_457] = 1
-    levels = sharp_spectrogram(click, RATE, band_hz=(500, 8000), shape=(100, 20)).max(axis=1)
+    levels = sharp_spectrogram(click, RATE, Band(500, 8000), (100, 20)).max(axis=1)
     assert list(np.flatnonzero(levels > -40)) == [25]
 
 

@@ -40,13 +40,8 @@ def close_up(
     -------
     CloseUp
     """
-    check_call(study, call)
+    if not 0 <= call < len(study.calls):
+        raise CallmapError(f"There is no call {call}. This study's calls are numbered 0 to {len(study.calls) - 1}.")
     margin_s = margin_for(study.calls["duration_s"].iat[call]) if margin_s is None else margin_s
     sound = study.clips.with_margin(int(call), margin_s)
     return closeups.close_up(*sound, band=band or band_for(study, [call]), shape=shape)
-
-
-def check_call(study: Any, call: int) -> None:
-    """Refuse a row that a study does not have."""
-    if not 0 <= call < len(study.calls):
-        raise CallmapError(f"There is no call {call}. This study's calls are numbered 0 to {len(study.calls) - 1}.")

@@ -111,18 +111,20 @@ def frequency_ticks(centres_hz: np.ndarray, count: int) -> tuple[np.ndarray, lis
     return np.interp(ticks, centres_hz, bands), [f"{hz / 1000:g}" for hz in ticks]
 
 
+def paint(ax: Any, view: CloseUp, extent: Any, cmap: str = layout.SPECTROGRAM_COLOURS, **options: Any) -> Any:
+    """Paint a close-up's pixels within the `extent` (left, right, bottom, top). `options` are for `imshow`."""
+    return ax.imshow(view.decibels.T, cmap, origin="lower", extent=extent, vmin=-closeups.RANGE_DB, vmax=0, **options)
+
+
 def draw_close_up(ax: Any, view: CloseUp, *, seconds: float = 1.0, ticks: int = 6, cmap: str = "magma") -> Any:
     """Paint a close-up in its band's unit and units of `seconds`, with dashed lines where the call starts and ends."""
     times, limits = np.array([view.start_s, view.stop_s]) / seconds, np.array(view.band[:2]) / view.band.unit_hz
     # The bins of a logarithmic picture are spaced already, so it bypasses the axis's scale.
-    place = {
-        "extent": (*times, *(np.log10(limits) if view.log else limits)),
-        "transform": ax.transLimits + ax.transAxes,
-    }
-    image = ax.imshow(view.decibels.T, cmap, origin="lower", aspect="auto", vmin=-closeups.RANGE_DB, vmax=0, **place)
+    extent = (*times, *(np.log10(limits) if view.band.log else limits))
+    image = paint(ax, view, extent, cmap, aspect="auto", transform=ax.transLimits + ax.transAxes)
     edges = [edge / seconds for edge in (0, view.duration_s) if view.start_s < edge < view.stop_s]
     ax.vlines(edges, *limits, color="white", linewidth=0.7, linestyle=(0, (3, 3)))
-    ax.set(xlim=times, ylim=limits, yscale="log" if view.log else "linear")
+    ax.set(xlim=times, ylim=limits, yscale="log" if view.band.log else "linear")
     texts = [text for _, text in view.band.ticks(ticks)]
     ax.set_yticks([float(text) for text in texts], texts)
     ax.minorticks_off()
@@ -305,8 +307,8 @@ def call_grid(
     else:
         first.set(xlabel=time, ylabel=f"{first.get_ylabel()}\n{frequency}".strip())
     spanned = f", from {band}, over {closeups.RANGE_DB} dB" if band else ""
-    layout.caption(figure, f"Spectrograms{spanned}. A bar in the colour of its label spans each call.", calls=chosen)
-    return figure
+    caption = f"Spectrograms{spanned}. A bar in the colour of its label spans each call."
+    return layout.finish(figure, caption, calls=chosen)
 
 
 def _in_rows(items: Any, columns: int) -> list[list[Any]]:

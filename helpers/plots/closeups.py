@@ -64,23 +64,15 @@ class CloseUp:
     duration_s : float
     start_s, stop_s : float
         The edges of the picture. They stop short of the margin where the file does.
-    low_hz, high_hz : float
-    log : bool
-        Whether the bins are spaced by equal ratios.
+    band : Band
+        The frequency axis.
     """
 
     decibels: np.ndarray
     duration_s: float
     start_s: float
     stop_s: float
-    low_hz: float
-    high_hz: float
-    log: bool = False
-
-    @property
-    def band(self) -> Band:
-        """The frequency axis."""
-        return Band(self.low_hz, self.high_hz, self.log)
+    band: Band
 
     def __repr__(self) -> str:
         return f"<CloseUp of {self.duration_s:.3g} s, {self.band}>"
@@ -98,13 +90,7 @@ class CloseUp:
 
 
 def sharp_spectrogram(
-    samples: np.ndarray,
-    rate: float,
-    *,
-    band_hz: tuple[float, float],
-    log: bool = False,
-    window_s: float | None = None,
-    shape: tuple[int, int] = (320, 256),
+    samples: np.ndarray, rate: float, band: Band, shape: tuple[int, int], *, window_s: float | None = None
 ) -> np.ndarray:
     """Compute a spectrogram for the eye.
 
@@ -113,14 +99,12 @@ def sharp_spectrogram(
     samples : (samples,) array
     rate : float
         In Hz.
-    band_hz : (float, float)
-        The lower edge of the first bin and the upper edge of the last.
-    log : bool
-        Space the bins by equal ratios, not equal steps.
-    window_s : float, optional
-        By default `sharp_window` of the whole sound.
+    band : Band
+        From the lower edge of the first bin to the upper edge of the last.
     shape : (int, int)
         Frames and bins. Where a pixel covers several, it takes the loudest, so that no click or whistle vanishes.
+    window_s : float, optional
+        By default `sharp_window` of the whole sound.
 
     Returns
     -------
@@ -130,10 +114,10 @@ def sharp_spectrogram(
     Examples
     --------
     >>> tone = np.sin(2 * np.pi * 1025 * np.arange(800) / 8000)
-    >>> int(sharp_spectrogram(tone, 8000, band_hz=(0, 4000), shape=(10, 80))[5].argmax())  # bins of 50 Hz
+    >>> int(sharp_spectrogram(tone, 8000, Band(0, 4000), (10, 80))[5].argmax())  # bins of 50 Hz
     20
     """
-    (frames, bins), (low_hz, high_hz) = shape, band_hz
+    (frames, bins), (low_hz, high_hz, log) = shape, band
     window_s = window_s or sharp_window(len(samples) / rate, high_hz - low_hz)
     size = max(8, round(window_s * rate))
     per_frame = int(np.ceil(len(samples) / frames / (size / 2)))
@@ -225,12 +209,12 @@ def close_up(
     # On a logarithmic axis, the height of a pixel in hertz depends on where the call lies.
     height_hz = _extent(samples[start:stop], rate, band[:2])[3] * np.log(high_hz / low_hz) if log else high_hz - low_hz
     window_s = sharp_window(detail_s or len(samples) / rate, height_hz)
-    decibels = sharp_spectrogram(samples, rate, band_hz=band[:2], log=log, window_s=window_s, shape=shape)
+    decibels = sharp_spectrogram(samples, rate, band, shape, window_s=window_s)
     # A louder neighbour must not dim the call.
     first, last = (len(decibels) * sample // len(samples) for sample in (start, stop))
     decibels = np.clip(decibels - decibels[first : last + 1].max(), -RANGE_DB, 0)
     decibels[:, (np.geomspace if log else np.linspace)(low_hz, high_hz, shape[1] + 1)[:-1] > rate / 2] = np.nan
-    return CloseUp(decibels, (stop - start) / rate, -start / rate, (len(samples) - start) / rate, *band)
+    return CloseUp(decibels, (stop - start) / rate, -start / rate, (len(samples) - start) / rate, band)
 
 
 def margin_for(duration_s: float, span_s: float = 0.0) -> float:

@@ -83,10 +83,9 @@ def composition(
     figure, ax = layout.subplots(size=size, ax=ax)
     mesh = matrix(ax, shares, empty=f"(no {column})", types=(False, column == "label"), cmap="Greens", vmin=0, vmax=100)
     layout.colour_bar(mesh, f"Percentage of the {groups}", aspect=30)
-    layout.note(figure, note)
-    layout.caption(figure, f"The percentage of each {groups}'s calls (rows) that have each {column} (columns).")
     ax.set(xlabel=palette.shown(column), ylabel=f"{groups.title()} (calls)")
-    return figure
+    caption = f"The percentage of each {groups}'s calls (rows) that have each {column} (columns)."
+    return layout.finish(figure, caption, note=note)
 
 
 @layout.styled

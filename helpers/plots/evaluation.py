@@ -51,9 +51,8 @@ def neighbour_scores(
     room: Any = {"size": (side + names + 1.4, height + names + 0.9), "least": 1.2 + names + 0.5 * side, "margin": 0}
     figure, axes = layout.panels(len(show) * len(results), columns=columns, ax=ax, **room)
     # Each label needs a row and a column of the smallest type.
-    inches = (
-        figure.get_size_inches() / axes[0].get_gridspec().get_geometry()[::-1] - names * layout.type_scale() - (1, 0.7)
-    )
+    cell = figure.get_size_inches() / axes[0].get_gridspec().get_geometry()[::-1]
+    inches = cell - names * layout.type_scale() - (1, 0.7)
     kept = shares.nlargest(max(8, int(inches.min() * 72 / 5.2))).index
     for panel, ((name, one), kind) in zip(axes, product(results.items(), show), strict=True):
         rows = [label for label in one.P.index if label in kept]
@@ -71,11 +70,10 @@ def neighbour_scores(
             panel.set(title=_heading(name, f"S_norm = {one.S_norm:.2f}{emptied}"), facecolor="#e4e4e4")
         panel.set(xlabel=f"Label of its {one.k} nearest neighbours", ylabel="Label of the call")
     some = f"The {len(kept)} commonest of {len(shares)} labels. " if len(kept) < len(shares) else ""
-    layout.note(figure, some + note)
-    meaning = f"P is the percentage of the {one.k} nearest neighbours of a label's calls (row) that have each label."
-    layout.caption(figure, f"{meaning} S is the mean of its diagonal.", labels=one.P.index)
-    layout.caption(figure, "P_norm is log2 of P over that for random calls; grey pairs never met." * ("P_norm" in show))
-    return figure
+    caption = f"P is the percentage of the {one.k} nearest neighbours of a label's calls (row) that have each label. "
+    caption += "S is the mean of its diagonal."
+    caption += " P_norm is log2 of P over that for random calls; grey pairs never met." * ("P_norm" in show)
+    return layout.finish(figure, caption, note=some + note, labels=one.P.index)
 
 
 @layout.styled
@@ -109,9 +107,7 @@ def baselines(table: pd.DataFrame, *, group_name: str = "callers", note: str = "
         panel.set(xticks=range(0, 101, 20), xlim=(0, 118), ylim=(len(spaces) - 0.5, -0.5))
         panel.set_xlabel("S (%); dotted: chance")
     meaning = "S, the percentage of a call's nearest neighbours that have its label, averaged over labels."
-    layout.caption(figure, f"{meaning} Lines are 95% intervals, and the dotted line is chance.")
-    layout.note(figure, note)
-    return figure
+    return layout.finish(figure, f"{meaning} Lines are 95% intervals, and the dotted line is chance.", note=note)
 
 
 def _k_axis(ax: Axes, ks: Any) -> None:

@@ -9,12 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from helpers.graph import LOWEST_P_NORM, TypeGraph
-from helpers.plots import closeups, layout, palette
-from helpers.plots.calls import Calls
+from helpers.plots import layout, palette
+from helpers.plots.calls import Calls, paint
 
 STRONGEST_EDGES = 2  # drawn for each type, besides the solid ones: all 435 edges of 30 types would hide the nodes
 NODE = np.array([0.34, 0.22])  # half of a node's width and height, in its square of side 1
 SMALLEST_NODE_PT = 34  # the side of that square, under which a spectrogram shows nothing
+CAPTION = "Labels, joined where their calls are often nearest neighbours."
 KEY = "Thicker: neighbours more often. Solid: more than the types' shares of the calls would give (not tested)."
 TESTED_KEY = "Thicker: neighbours more often. Solid: more than shuffled labels (p < 0.05). Dashed: not shown to be."
 
@@ -87,9 +88,7 @@ def neighbourhood_graph(
         axes.text(x, y + half[1] + 0.04, name, va="bottom", fontsize=size_pt, **text)
         if band:
             view = Calls.of(sounds).view(shown[label], band, shape=(160, 110))
-            box = (x - half[0], x + half[0], y - half[1], y + half[1])
-            colouring = {"cmap": layout.SPECTROGRAM_COLOURS, "vmin": -closeups.RANGE_DB, "vmax": 0}
-            axes.imshow(view.decibels.T, origin="lower", extent=box, zorder=3, **colouring)
+            paint(axes, view, (x - half[0], x + half[0], y - half[1], y + half[1]), zorder=3)
             duration = f"{view.duration_s:.2g} s" if view.duration_s > 1 else f"{1000 * view.duration_s:.3g} ms"
             axes.text(x, y - half[1] - 0.05, duration, va="top", fontsize=max(5.5, 0.8 * size_pt), **text)
     middle = (places.min() + places.max()).to_numpy() / 2
@@ -97,6 +96,5 @@ def neighbourhood_graph(
     axes.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]), aspect="equal")
     axes.set_axis_off()
     spanned = f"Spectrograms span {band}, and the time written under each." if band else ""
-    layout.note(figure, f"{KEY if tested is None else TESTED_KEY} {spanned} {note}")
-    layout.caption(figure, "Labels, joined where their calls are often nearest neighbours.", labels=places.index)
-    return figure
+    note = f"{KEY if tested is None else TESTED_KEY} {spanned} {note}"
+    return layout.finish(figure, CAPTION, note=note, labels=places.index)

@@ -37,8 +37,8 @@ def spot(calls: Any, suspects: pd.DataFrame, *, n: int = 5, ax: Any = None, **kn
     rows = [[call, *spotter.evidence(suspects, call)][:columns] for call in top.index]
     suggestions = [f"{palette.named(label, width=18)}?" for label in top["suggested_label"]]
     figure = call_grid(calls, rows, row_titles=suggestions, ax=ax, **known | {"labels": suspects["label"]})
-    layout.caption(figure, "Each row has a suspect call, then its nearest neighbours, beside the label they suggest.")
-    return figure
+    caption = "Each row has a suspect call, then its nearest neighbours, beside the label they suggest."
+    return layout.finish(figure, caption)
 
 
 @layout.styled
@@ -138,8 +138,7 @@ def neighbour_shares(shares: pd.DataFrame, *, order: Sequence[str] = (), ax: Any
             text.set_horizontalalignment(("center", "right", "left")[int(np.sign(np.sin(angle).round(2)))])
             text.set_weight("bold" if name in parents.get(label, ()) else "normal")
         panel.grid(color="#dddddd")
-    layout.note(figure, f"Share of the hybrids' neighbours; the rim is {top:g}%")
-    return figure
+    return layout.finish(figure, note=f"Share of the hybrids' neighbours; the rim is {top:g}%")
 
 
 @layout.styled

@@ -214,10 +214,8 @@ def legend(
         artists, labels = ax.get_legend_handles_labels()
         entries, types = dict(zip(labels, artists, strict=True)), False
     keys = [dot(key) if isinstance(key, str) else key for key in entries.values()]
-    texts, figure = (
-        distinct(entries, width=48 if len(keys) < 9 else 24, empty=empty, types=types),
-        ax.get_figure(root=True),
-    )
+    texts = distinct(entries, width=48 if len(keys) < 9 else 24, empty=empty, types=types)
+    figure = ax.get_figure(root=True)
     column_inches, line_inches = type_scale() * (0.075 * max(map(len, texts)) + 0.35), 0.19 * type_scale()
     columns = math.ceil(len(keys) / max(1, ax.bbox.height / figure.dpi // line_inches))
     owner, place = ax, {"loc": "upper left", "bbox_to_anchor": (1, 1)} if figure.get_layout_engine() else {}
@@ -237,20 +235,19 @@ def colour_bar(painted: Any, label: str, **options: Any) -> Any:
     return bar
 
 
-def caption(figure: Any, text: str, **source: Any) -> None:
-    """Add to the caption of a figure of ours, and give the `calls` or `labels` that it is drawn from, if not all."""
+def finish(figure: Any, caption: str = "", *, note: str = "", **source: Any) -> Figure:
+    """Add to a figure's caption, write a `note` under it in small print, and return it. A user's figure is left alone.
+
+    `source` gives the `calls` or the `labels` that it is drawn from, if not all.
+    """
     if isinstance(figure, Figure):
-        vars(figure).update(source, caption=f"{figure.caption} {text}".strip())
-
-
-def note(figure: Any, text: str) -> None:
-    """Write a line of small print under a figure of ours. A user's figure is theirs to caption."""
-    if text.strip() and isinstance(figure, Figure):
-        lines = textwrap.wrap(text, int(15.5 * figure.get_figwidth() / type_scale()))
-        figure.supxlabel("\n".join(lines), fontsize="small", gid="note")
-        _make_room(figure, len(lines))
-        for box in figure.legends:  # the layout has one place under the panels
-            box.set_loc("outside upper center")
+        vars(figure).update(source, caption=f"{figure.caption} {caption}".strip())
+        if lines := textwrap.wrap(note, int(15.5 * figure.get_figwidth() / type_scale())):
+            figure.supxlabel("\n".join(lines), fontsize="small", gid="note")
+            _make_room(figure, len(lines))
+            for box in figure.legends:  # the layout has one place under the panels
+                box.set_loc("outside upper center")
+    return figure
 
 
 def title(figure: Any, text: str) -> None:

@@ -10,12 +10,13 @@ from matplotlib.colors import to_rgba_array
 from scipy.spatial import KDTree
 
 from helpers.errors import CallmapError
-from helpers.labels import encode_for
+from helpers.labels import decode, encode_for
 from helpers.plots import layout, palette
 
 MAX_VECTOR_POINTS = 25_000  # a PDF or SVG with more is slow to open, so they are embedded as a picture
 MAX_LISTED = 72  # labels in a legend: each pairing of a mark with one of its colours
 BY_MODEL = "label given by a model"
+CAPTION = "UMAP map of the calls, coloured by {}. Like calls lie close together."
 UNLISTED = "#e2e2e2"
 
 
@@ -56,7 +57,7 @@ def _draw_groups(
     marks, commonest = palette.marks(colours), np.argsort(-np.bincount(codes + 1)[1:], kind="stable")
     colours |= {names[code]: UNLISTED for code in commonest[MAX_LISTED:]}
     entries = {name: layout.dot(colours[name], marks[name]) for name in names if colours[name] != UNLISTED}
-    calls = pd.DataFrame({"label": np.array([*names, ""], dtype=object)[codes], "known": codes >= 0})
+    calls = pd.DataFrame({"label": decode(names, codes), "known": codes >= 0})
     calls = calls.assign(mark=calls["label"].map(marks), filled=True if by_model is None else ~np.asarray(by_model))
     # Shuffled, so that no label hides another just by coming later in the table; grey and rings go underneath.
     for (_, filled, mark), some in calls.sample(frac=1, random_state=0).groupby(["known", "filled", "mark"]):
@@ -131,7 +132,6 @@ def call_map(
     figure, axes = _map_axes(points, ax)
     axes.set_title(title)
     heading = name.replace("_", " ")
-    layout.caption(figure, f"UMAP map of the calls, coloured by {heading or 'label'}. Like calls lie close together.")
     if values.dtype.kind in "iuf":
         encode_for(len(points), values)
         if (values.dropna() % 1).any() or values.nunique() > MAX_LISTED:
@@ -140,14 +140,14 @@ def call_map(
             values = values.sort_values() if name == "suspicion" else values.sample(frac=1, random_state=0)
             dots = scatter(axes, points[values.index], values.to_numpy(), cmap="viridis")
             layout.colour_bar(dots, "Duration (s)" if name == "duration_s" else palette.shown(name, width=48, empty=""))
-            return figure
+            return layout.finish(figure, CAPTION.format(heading or "a value of each"))
         values = values.map("{:.0f}".format).mask(values.isna() | ((values == -1) & (values.min() == -1)), "")
     entries = _draw_groups(axes, points, values, colours, by_model)
     if colour_by is not None:
         layout.legend(axes, entries, title=heading, empty=empty or f"(no {heading or 'label'})", types=not colours)
     if points.shape[1] == 2 and values[values != ""].nunique() > palette.EASY_COLOURS:
         _write_names(axes, points, values, types=not colours)
-    return figure
+    return layout.finish(figure, CAPTION.format(heading or "label"))
 
 
 @layout.styled

@@ -59,10 +59,9 @@ def compare(study: Study, found: Comparison, *, ax: Any = None) -> layout.Figure
     side = max(2.1, 0.16 * max(rows)) + names
     figure, axes = layout.panels(len(drawers), size=(side + 1.7, side + 0.7), columns=2, margin=0, ax=ax)
     for draw, panel in zip(drawers, axes, strict=True):
-        draw(panel, study, found)
-    layout.caption(figure, f"In turn: {'; '.join(drawers.values())}.", calls=found.rows[found.tested])
-    _note(figure, found, f"Shuffled: {found.shuffled}.", found.background_note)
-    return figure
+        draw(panel, found)
+    caption = f"In turn: {'; '.join(drawers.values())}."
+    return _finish(figure, found, caption, f"Shuffled: {found.shuffled}.", found.background_note)
 
 
 @style.styled
@@ -90,10 +89,8 @@ def traits(study: Study, found: Comparison, *, ax: Any = None) -> layout.Figure:
     _effects(axes[0], found, MOST_EFFECTS if beside else MOST_EFFECTS // 3)
     for panel, trait in zip(axes[1:], found.leading["trait"], strict=False):
         _points(panel, found, trait)
-    layout.caption(figure, TRAITS_CAPTION, calls=found.rows[found.tested])
     marks = "† Not measured on many calls, or follows the signal-to-noise ratio." * any(found.traits["mark"])
-    _note(figure, found, f"Filled: p < {ALPHA}, adjusted for all traits.", marks)
-    return figure
+    return _finish(figure, found, TRAITS_CAPTION, f"Filled: p < {ALPHA}, adjusted for all traits.", marks)
 
 
 def figures(study: Study) -> dict[str, Callable[[], layout.Figure]]:
@@ -110,9 +107,9 @@ def figures(study: Study) -> dict[str, Callable[[], layout.Figure]]:
     return {stem + end: partial(draw, plot, stem) for stem in stems for end, plot in plots.items()}
 
 
-def _note(figure: layout.Figure, found: Comparison, *more: str) -> None:
-    parts = [f"By {found.by}: {found.sample}.", *more, found.limits, found.types_note]
-    layout.note(figure, " ".join(filter(None, parts)))
+def _finish(figure: layout.Figure, found: Comparison, caption: str, *notes: str) -> layout.Figure:
+    parts = [f"By {found.by}: {found.sample}.", *notes, found.limits, found.types_note]
+    return layout.finish(figure, caption, note=" ".join(filter(None, parts)), calls=found.rows[found.tested])
 
 
 def _effects(ax: Axes, found: Comparison, most: int) -> None:
@@ -157,20 +154,17 @@ def _points(ax: Axes, found: Comparison, trait: str) -> None:
     ax.set_title(f"{name.capitalize()}, by {re.sub('^values of |s$', '', found.control) or 'call'}")
 
 
-def _shuffles(ax: Axes, study: Study, found: Comparison) -> None:
+def _shuffles(ax: Axes, found: Comparison) -> None:
     statistics = found.test.statistics.round(9)  # or ties would be spread over the bins by their rounding errors
     sns.histplot(statistics[1:], bins=25, color=layout.BAR, alpha=1, linewidth=0, ax=ax)
     ax.axvline(statistics[0], color=layout.LINES[2], linewidth=2)
     ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
     title = f"p = {found.p:.3g}" if found.test.can_answer else f"Cannot answer: p is at least {found.smallest_p:.3g}"
-    ax.set(
-        title=title,
-        xlabel=f"{'Trend' if found.per else 'Difference between the groups'}\n(z-score; line: as observed)",
-        ylabel="Shuffles",
-    )
+    statistic = "Trend" if found.per else "Difference between the groups"
+    ax.set(title=title, xlabel=f"{statistic}\n(z-score; line: as observed)", ylabel="Shuffles")
 
 
-def _confusion(ax: Axes, study: Study, found: Comparison) -> None:
+def _confusion(ax: Axes, found: Comparison) -> None:
     assert found.classification
     is_label = found.by == "label"
     mesh = matrix(ax, 100 * found.classification.confusion, types=(is_label, is_label), cmap="Greens", vmin=0, vmax=100)
@@ -179,7 +173,7 @@ def _confusion(ax: Axes, study: Study, found: Comparison) -> None:
     ax.set(title=title, xlabel=f"Classified as (left-out {found.left_out})", ylabel="True group")
 
 
-def _units(ax: Axes, study: Study, found: Comparison) -> None:
+def _units(ax: Axes, found: Comparison) -> None:
     assert found.classification
     table, names = found.classification.by_unit, found.classification.confusion.index
     palette = colours(names)
@@ -193,7 +187,7 @@ def _units(ax: Axes, study: Study, found: Comparison) -> None:
     ax.set_xlabel("Classified correctly (%); dotted: chance\n(larger dots have more calls)")
 
 
-def _repertoires(ax: Axes, study: Study, found: Comparison) -> None:
+def _repertoires(ax: Axes, found: Comparison) -> None:
     assert found.repertoires
     use, test = 100 * found.repertoires.use, found.repertoires.test
     mesh = matrix(ax, use.where(use > 0).T, types=(False, True), cmap="Blues", vmin=0)

@@ -11,12 +11,13 @@ from matplotlib.path import Path
 
 from callmap.analysis.markov import Chain
 from callmap.presentation import closeups
-from callmap.presentation.plots.syntax import chain_title, model_note, type_colours
+from callmap.presentation.plots.syntax import chain_title, finish, step_name, type_colours
 from callmap.study.sequences import Sequences
 from callmap.study.study import Study
 from helpers.errors import NotDefinedError
 from helpers.plots import layout, palette
-from helpers.plots.closeups import RANGE_DB, CloseUp
+from helpers.plots.calls import paint
+from helpers.plots.closeups import CloseUp
 from helpers.structure import typical_calls
 
 MAX_NODES, NAMED_STEPS = 24, 8
@@ -39,14 +40,11 @@ def _arrows(chain: Chain) -> pd.Series:
 def _left_out(chain: Chain, arrows: pd.Series) -> str:
     """Name the steps that are not drawn, the likeliest first."""
     steps = chain.steps.stack().drop(arrows.index).sort_values(ascending=False, kind="stable")
-    steps = steps[steps > 0]
-    names = [
-        f"{palette.named(a, width=16)} → {palette.named(b, width=16)} ({share:.1%})" for (a, b), share in steps.items()
-    ]
+    names = [f"{step_name(*pair)} ({share:.1%})" for pair, share in steps[steps > 0].items()]
+    if not names:
+        return "Every step is drawn."
     rest = f", and {len(names) - NAMED_STEPS:,} less likely ones; the matrix has all" * (len(names) > NAMED_STEPS)
-    return (
-        f"Rare steps that are not drawn: {', '.join(names[:NAMED_STEPS])}{rest}." if names else "Every step is drawn."
-    )
+    return f"Rare steps that are not drawn: {', '.join(names[:NAMED_STEPS])}{rest}."
 
 
 def _point(text: str) -> list[float]:
@@ -87,20 +85,13 @@ def _layout(chain: Chain, arrows: pd.Series) -> tuple[dict[str, np.ndarray], lis
 
 def _draw_node(ax: Axes, view: CloseUp, centre: np.ndarray, name: str, colour: str, scale: float) -> None:
     (left, bottom), (right, top) = centre - NODE_PT / 2, centre + NODE_PT / 2
-    picture: dict[str, Any] = {
-        "origin": "lower",
-        "extent": (left, right, bottom, top - NAME_PT),
-        "vmin": -RANGE_DB,
-        "vmax": 0,
-    }
     ax.add_patch(Rectangle((left, bottom), *NODE_PT, facecolor="white", linewidth=0, zorder=2))
-    ax.imshow(view.decibels.T, layout.SPECTROGRAM_COLOURS, zorder=3, **picture)
+    paint(ax, view, (left, right, bottom, top - NAME_PT), zorder=3)
     ax.add_patch(Rectangle((left, bottom), *NODE_PT, fill=False, color=colour, linewidth=2.5 * scale, zorder=4))
     size_pt = scale * min(10, 95 / len(name))
     overhang = {"facecolor": "white", "linewidth": 0, "pad": 0} if size_pt < 5 else None  # the frame would cut it
-    ax.text(
-        centre[0], top - NAME_PT / 2 - 1, name, ha="center", va="center", size=max(size_pt, 5), bbox=overhang, zorder=5
-    )
+    place = centre[0], top - NAME_PT / 2 - 1
+    ax.text(*place, name, ha="center", va="center", size=max(size_pt, 5), bbox=overhang, zorder=5)
 
 
 def transition_diagram(
@@ -148,8 +139,6 @@ def transition_diagram(
             _draw_node(ax, view, centre, short, colours[name], scale)
     ax.set(xlim=(-10, size[0] + 10), ylim=(-8, size[1] + 8), aspect="equal", title=chain_title(result, caller))
     ax.set_axis_off()
-    left_out = _left_out(chain, arrows)
     spanned = f"Spectrograms span {band}, and their call's length."
-    layout.caption(figure, "What follows what, with a typical call on each node.", calls=chain.events["call"])
-    layout.note(figure, f"Numbers are percentages of what follows. {left_out} {spanned} {model_note(result)}")
-    return figure
+    note = f"Numbers are percentages of what follows. {_left_out(chain, arrows)} {spanned}"
+    return finish(figure, result, chain.events, "What follows what, with a typical call on each node.", note)

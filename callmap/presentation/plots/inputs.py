@@ -21,6 +21,7 @@ from helpers.plots.tables import boxes, matrix
 MAX_LABELS = 48
 MAX_CALLERS = 30
 MAX_SHOWN_S = 120
+FOUND = palette.PALETTE[4]
 
 
 def _commonest(counts: pd.Series, most: int) -> list[str]:
@@ -73,9 +74,8 @@ def data_check(
     for panel in axes[1:]:
         if not panel.get_subplotspec().is_first_col():
             panel.set_yticks([])
-    layout.note(figure, note)
-    layout.caption(figure, "Each label's calls: number, duration (median, middle half and range) and where from.")
-    return figure
+    caption = "Each label's calls: number, duration (median, middle half and range) and where from."
+    return layout.finish(figure, caption, note=note)
 
 
 def _check_panels(n_labels: int, grids: list[pd.DataFrame], ax: Any) -> tuple[Any, list[Any]]:
@@ -137,10 +137,8 @@ def segmentation(
     spans = list(zip(seen.calls["onset_s"], seen.calls["offset_s"] - seen.calls["onset_s"], strict=True))
     for call in seen.calls.itertuples():
         size = (call.offset_s - call.onset_s, (call.high_hz - call.low_hz) / band.unit_hz)
-        above.add_patch(
-            Rectangle((call.onset_s, call.low_hz / band.unit_hz), *size, fill=False, color=palette.PALETTE[4])
-        )
-    shading = {"color": palette.PALETTE[4], "alpha": 0.35, "linewidth": 0, "label": "call found"}
+        above.add_patch(Rectangle((call.onset_s, call.low_hz / band.unit_hz), *size, fill=False, color=FOUND))
+    shading = {"color": FOUND, "alpha": 0.35, "linewidth": 0, "label": "call found"}
     below.broken_barh(spans, (0, 1), transform=below.get_xaxis_transform(), **shading)
     below.plot(seen.times_s, seen.level_db, color=layout.INK, linewidth=0.6, label="level")
     below.axhline(seen.options.threshold_db, color=palette.PALETTE[2], linestyle="--", label="a call must reach this")

@@ -47,10 +47,9 @@ def _catalogue(study: Study, chosen: dict[str, Any], *, by_group: bool, ax: Any)
     if len(kept) < len(groups) and isinstance(figure, layout.Figure):
         some = f"{len(kept)} of {len(groups)}"
         figure.text(0.99, 0.06 / figure.get_figheight(), some, ha="right", fontsize="small")
-        layout.caption(figure, f"Only the first {some} fit the page.")
+        layout.finish(figure, f"Only the first {some} fit the page.")
     kind = "group found without labels, and borderline ones" if by_group else "label"
-    layout.caption(figure, f"They are typical calls of each {kind}.")
-    return figure
+    return layout.finish(figure, f"They are typical calls of each {kind}.")
 
 
 def type_examples(study: Study, types: Types | None = None, *, largest: int = 60, ax: Any = None) -> layout.Figure:
@@ -100,8 +99,7 @@ def continuum(study: Study, directions: list[list[int]] | None = None, *, ax: An
     """
     directions = directions or inventory.main_directions(study.space, hash_order(study))
     figure = calls.call_grid(calls_of(study), directions, row_titles=["first direction", "second direction"], ax=ax)
-    layout.caption(figure, "Each row runs from one end of the repertoire to the other, along a main direction.")
-    return figure
+    return layout.finish(figure, "Each row runs from one end of the repertoire to the other, along a main direction.")
 
 
 def type_tree(types: Types, names: Any = None, *, ax: Axes | None = None) -> layout.Figure:
@@ -137,8 +135,8 @@ def type_tree(types: Types, names: Any = None, *, ax: Axes | None = None) -> lay
     ax.spines[:].set_visible(False)
     keys = {verdict: layout.dot(layout.INK, **look) for verdict, look in VERDICTS.items()}
     layout.legend(ax, keys, title="Border", types=False)
-    layout.caption(figure, "The groups found without labels, joined by likeness. A mark says what lies between two.")
-    return figure
+    caption = "The groups found without labels, joined by likeness. A mark says what lies between two."
+    return layout.finish(figure, caption)
 
 
 def accumulation(*curves: pd.Series, ax: Any = None) -> layout.Figure:
@@ -156,8 +154,7 @@ def accumulation(*curves: pd.Series, ax: Any = None) -> layout.Figure:
         panel.plot(curve, "o-" if len(curve) < 30 else "-", color=layout.INK)
         panel.set(xlabel=f"Number of {curve.index.name}", ylabel="Groups met", xlim=(0, None), ylim=(0, None))
         panel.locator_params(nbins=5, integer=True)
-    layout.caption(figure, "The mean number of groups met in random samples of each size.")
-    return figure
+    return layout.finish(figure, "The mean number of groups met in random samples of each size.")
 
 
 def calibration(predictions: Predictions, labels: Any, *, ax: Axes | None = None) -> layout.Figure:
@@ -183,5 +180,4 @@ def calibration(predictions: Predictions, labels: Any, *, ax: Axes | None = None
     ax.plot(means["confidence"], means["right"], color=layout.INK)
     ax.scatter(means["confidence"], means["right"], 15 + 250 * bins.size() / len(table), layout.INK, clip_on=False)
     ax.set(xlim=(0, 1), ylim=(0, 1), xlabel="Confidence", ylabel="Share that agrees with the label")
-    layout.note(figure, "A larger dot stands for more calls.")
-    return figure
+    return layout.finish(figure, note="A larger dot stands for more calls.")

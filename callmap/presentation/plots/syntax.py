@@ -30,11 +30,16 @@ def type_colours(study: Study, result: Sequences | None) -> dict[str, str]:
     return study_colours(study)
 
 
-def model_note(result: Sequences) -> str:
-    """Give the small print for a figure that shows a model's labels."""
-    if result.found_types:
-        return "The groups were found by a model."
-    return f"A model gave {result.by_model.sum():,} of the labels." if result.by_model.any() else ""
+def finish(figure: Any, result: Sequences, events: pd.DataFrame, caption: str, note: str = "") -> layout.Figure:
+    """Caption a figure that is drawn from some `events`, and end its `note` with the part that a model played."""
+    model = f"A model gave {result.by_model.sum():,} of the labels." if result.by_model.any() else ""
+    model = "The groups were found by a model." if result.found_types else model
+    return layout.finish(figure, caption, note=f"{note} {model}".strip(), calls=events["call"])
+
+
+def step_name(first: str, second: str) -> str:
+    """Name a transition."""
+    return f"{palette.named(first, width=16)} → {palette.named(second, width=16)}"
 
 
 def chain_title(result: Sequences, caller: str | None) -> str:
@@ -88,10 +93,10 @@ def bout(
     ax.set_title(f"{palette.shown(calls['filename'].iat[0], width=50)}, from {calls['onset_s'].min():.2f} s", pad=26)
     middles = np.asarray(onsets + calls["duration_s"] / 2).clip(max=seconds)
     _mark(ax, middles, np.full(len(shown), 1.045), labels[shown], colours, **marks)
-    layout.caption(figure, f"Spectrogram of one bout, from {band}. A coloured bar spans each call.", calls=shown)
-    part = f"The first {len(shown)} of {len(rows):,} calls. " if len(shown) < len(rows) else ""
-    layout.note(figure, part + (f"A model gave {by_model[shown].sum()} of these labels." * bool(by_model[shown].any())))
-    return figure
+    note = f"The first {len(shown)} of {len(rows):,} calls. " if len(shown) < len(rows) else ""
+    note += f"A model gave {by_model[shown].sum()} of these labels." * bool(by_model[shown].any())
+    caption = f"Spectrogram of one bout, from {band}. A coloured bar spans each call."
+    return layout.finish(figure, caption, note=note, calls=shown)
 
 
 def bout_rows(
@@ -115,21 +120,17 @@ def bout_rows(
     bouts = events.groupby("bout")
     ranks = bouts["label"].agg(tuple).sort_values().index.get_indexer(events["bout"])
     left, right = (events[edge] - bouts["onset_s"].transform("min") for edge in ("onset_s", "offset_s"))
-    corners = np.array([(left, ranks + 0.6), (right, ranks + 0.6), (right, ranks + 1.4), (left, ranks + 1.4)])
+    corners = np.stack([np.c_[left, right, right, left], np.add.outer(ranks, [0.6, 0.6, 1.4, 1.4])], axis=-1)
     colours = type_colours(study, result)
     figure, ax = layout.subplots(size=(10, max(2.4, 1 + 0.09 * bouts.ngroups)), ax=ax)
-    ax.add_collection(
-        PolyCollection(list(corners.transpose(2, 0, 1)), facecolors=events["label"].map(colours), linewidths=0)
-    )
+    ax.add_collection(PolyCollection(list(corners), facecolors=events["label"].map(colours), linewidths=0))
     lengths_s = right.groupby(events["bout"]).max()
     title = f"{chain_title(result, caller)}: {bouts.ngroups} of {len(numbers):,} bouts of several calls"
     ax.set(xlabel="Time in the bout (s)", ylabel="Bout", title=title, ylim=(bouts.ngroups + 0.7, 0.3))
     ax.set_xlim(0, min(lengths_s.max(), 2 * lengths_s.quantile(0.75, "higher")))
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     _mark(ax, (left + right) / 2, ranks + 1, events["label"].to_numpy(), colours)
-    layout.caption(figure, "Bouts as rows of calls, with those that begin alike together.", calls=events["call"])
-    layout.note(figure, model_note(result))
-    return figure
+    return finish(figure, result, events, "Bouts as rows of calls, with those that begin alike together.")
 
 
 def bout_gaps(result: Sequences, *, ax: Axes | None = None) -> layout.Figure:
@@ -152,9 +153,8 @@ def bout_gaps(result: Sequences, *, ax: Axes | None = None) -> layout.Figure:
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_formatter("{x:g}")
         axis.set_minor_formatter("")
-    layout.caption(figure, "The silences between each caller's calls. One beyond the dashed line ends a bout.")
-    layout.note(figure, f"Overlaps are drawn at {shortest_s:g} s." if (gaps_s < 0).any() else "")
-    return figure
+    caption = "The silences between each caller's calls. One beyond the dashed line ends a bout."
+    return layout.finish(figure, caption, note=f"Overlaps are drawn at {shortest_s:g} s." if (gaps_s < 0).any() else "")
 
 
 def transition_matrix(result: Sequences, caller: str | None = None, *, ax: Axes | None = None) -> layout.Figure:
@@ -177,9 +177,7 @@ def transition_matrix(result: Sequences, caller: str | None = None, *, ax: Axes 
     ax.set_yticklabels([f"{palette.named(name)} ({count:,})" for name, count in zip(steps.index, counts, strict=True)])
     ax.set(xlabel="Next", ylabel="After (number of calls)", title=chain_title(result, caller))
     layout.colour_bar(mesh, "Share of the row (%)", location="top" if layout.is_narrow() else "right")
-    layout.caption(figure, "What follows each kind of call, in percent of its row.", calls=chain.events["call"])
-    layout.note(figure, model_note(result))
-    return figure
+    return finish(figure, result, chain.events, "What follows each kind of call, in percent of its row.")
 
 
 def sequence_order(result: Sequences, caller: str | None = None, *, ax: Any = None) -> layout.Figure:
@@ -207,9 +205,7 @@ def sequence_order(result: Sequences, caller: str | None = None, *, ax: Any = No
         panel.set_ylim(0, 1.35 * max(entropy["high"].max(), prediction["bits"].max(), 0.1))
         panel.legend(loc="upper right", fontsize="small")
     layout.title(figure, chain_title(result, caller))
-    layout.caption(figure, "How well the calls before it predict the next call.", calls=chain.events["call"])
-    layout.note(figure, model_note(result))
-    return figure
+    return finish(figure, result, chain.events, "How well the calls before it predict the next call.")
 
 
 def run_lengths(result: Sequences, caller: str | None = None, *, ax: Axes | None = None) -> layout.Figure:
@@ -228,9 +224,8 @@ def run_lengths(result: Sequences, caller: str | None = None, *, ax: Axes | None
         raise NotDefinedError("No type is repeated within an unbroken stretch, so every run is one call long.")
     layout.check_drawable(len(chain.names))
     counts = runs.groupby(["label", runs["length"].clip(upper=LONGEST_RUN)])["count"].sum().unstack()
-    counts = counts.reindex(
-        [name for name in chain.names if name in counts.index], columns=range(1, counts.columns.max() + 1)
-    )
+    names = [name for name in chain.names if name in counts.index]
+    counts = counts.reindex(names, columns=range(1, counts.columns.max() + 1))
     counts = counts.rename(columns={LONGEST_RUN: f"{LONGEST_RUN}+"})
     figure, ax = layout.subplots(size=(3.2 + 0.4 * counts.shape[1], 1.3 + 0.26 * len(counts)), ax=ax)
     shares = 100 * counts.div(counts.sum(axis=1), axis=0)
@@ -238,9 +233,7 @@ def run_lengths(result: Sequences, caller: str | None = None, *, ax: Axes | None
     ax.tick_params(axis="x", labelrotation=0)
     ax.set(xlabel="Calls in a row", title=f"{chain_title(result, caller)}: number of runs")
     layout.colour_bar(mesh, "Share of the row (%)").ax.set_ylim(0, 100)
-    layout.caption(figure, "How many times in a row each kind of call is given.", calls=chain.events["call"])
-    layout.note(figure, model_note(result))
-    return figure
+    return finish(figure, result, chain.events, "How many times in a row each kind of call is given.")
 
 
 def transition_gaps(
@@ -263,9 +256,7 @@ def transition_gaps(
     row_colours: dict[Any, str] = {place: colours[first] for place, (first, _) in enumerate(counts.index)}
     figure, ax = layout.subplots(size=(6, 1.1 + 0.22 * len(counts)), ax=ax)
     tables.boxes(ax, 1000 * chain.pairs["gap_s"], places, row_colours, whiskers=(5, 95))
-    names = [f"{palette.named(a, width=16)} → {palette.named(b, width=16)} ({n:,})" for (a, b), n in counts.items()]
-    ax.set_yticks(range(len(names)), names)
+    ax.set_yticks(range(len(counts)), [f"{step_name(*pair)} ({n:,})" for pair, n in counts.items()])
     ax.set(xlabel="Silence between the calls (ms)", title=chain_title(result, caller))
-    layout.caption(figure, "The silences within the commonest pairs of calls.", calls=chain.events["call"])
-    layout.note(figure, f"Boxes hold half of the gaps, and whiskers 90%. {model_note(result)}")
-    return figure
+    note = "Boxes hold half of the gaps, and whiskers 90%."
+    return finish(figure, result, chain.events, "The silences within the commonest pairs of calls.", note)
