@@ -15,7 +15,6 @@ FADE_DB = (-30, -14)  # between these levels against the loudest frame, a call's
 NOISE_SWING = 3  # over a window's length, steady noise seldom reaches this many times its mean power
 DEPTH_DB = 33  # what lies further below the call's peak depends more on the recording than on the call
 OVERSUBTRACTION = 1.5  # noise swings about its mean, so taking only the mean away would leave its shape
-MIN_BACKGROUND_FRAMES = 3
 
 
 class Separated(NamedTuple):
@@ -132,30 +131,3 @@ def call_alone(decibels: np.ndarray) -> np.ndarray:
     # The picture does not say how far its frames overlap; these numbers fit a hop of a sixth of the window.
     power = np.pad(power, [(2, 2), (0, 0)])
     return subtracted(power, *_find_call(power, power[:0], reach=2, step=3))
-
-
-def _margins(samples: np.ndarray, rate: float, options: Options) -> tuple[np.ndarray, np.ndarray]:
-    """Give what a clip holds before and after its call, beyond every window that the call reaches into."""
-    size, hop = frame_samples(rate, options)
-    found = separate(samples, rate, options)
-    starts = np.flatnonzero(found.weights) * hop - found.lead
-    samples = without_silence(samples)
-    return samples[: max(0, starts[0] + size // 4)], samples[starts[-1] + size :]
-
-
-def spectrum(samples: np.ndarray, rate: float, options: Options, context: Context) -> np.ndarray:
-    """Describe the sound around a call, with none of the call in it.
-
-    That is the mean spectrum of the quiet frames in the `context` or, failing that, in the clip's own margins: (bands,)
-    power per hertz, in dB against full scale. It is NaN if there are under two windows of background.
-    """
-    size = frame_samples(rate, options)[0]
-    power = context_power((context[0][:-size], context[1][size:]), rate, options)
-    if len(power) < MIN_BACKGROUND_FRAMES:
-        power = context_power(_margins(samples, rate, options), rate, options)
-    # A call's fading tail never stays at one level for long.
-    quiet = power[is_quiet(power)] if len(power) else power
-    if len(quiet) < MIN_BACKGROUND_FRAMES:
-        return np.full(options.n_bands, np.nan)
-    # Dividing by the window's size gives the same level at any sample rate.
-    return 10 * np.log10(quiet.mean(axis=0, dtype=float) / size**2 + 1e-30)

@@ -173,6 +173,14 @@ def _trimmed_s(sample: list[Sound], boxes_hz: np.ndarray, options: Options, dura
     return duration_s
 
 
+def table_of(sounds: Iterable[Sound]) -> "pd.DataFrame":
+    """Give the table of `calls` that `resolve` takes, with each sound as a file of its own."""
+    import pandas as pd
+
+    rows = [(number, len(samples) / rate, rate) for number, (samples, rate) in enumerate(sounds)]
+    return pd.DataFrame(rows, columns=["filename", "duration_s", "sample_rate_hz"])
+
+
 def resolve(
     given: dict[str, Any],
     calls: "pd.DataFrame",

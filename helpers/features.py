@@ -219,9 +219,8 @@ def pitch(
     Pitch
     """
     sound, rate = _in_band(mono(samples), rate, band_hz, box_hz)
-    return _track(
-        *_frames(sound, rate, f0_range_hz[0], _energy_span(sound)), rate, _within(band_hz, box_hz), f0_range_hz
-    )
+    times_s, power, window = _frames(sound, rate, f0_range_hz[0], _energy_span(sound))
+    return _track(times_s, power, window, rate, _within(band_hz, box_hz), f0_range_hz)
 
 
 def measure(

@@ -11,7 +11,6 @@ from helpers import evaluation
 from helpers.errors import NotDefinedError
 from helpers.labels import encode, encode_for
 from helpers.shuffling import has_one_group
-from helpers.spaces import as_space
 
 
 def across(units: Mapping[str, Any], labels: Any = None) -> tuple[str, np.ndarray | None]:
@@ -124,7 +123,7 @@ def headline(X: Any, labels: Any, units: Mapping[str, Any] | None = None, *, k: 
     """
     known = {noun: one for noun, one in (units or {}).items() if one is not None and len(encode(one)[0]) > 1}
     noun, groups = across(known, labels)
-    scores = evaluation.neighbour_scores(as_space(X), labels, k=k, groups=groups)
+    scores = evaluation.neighbour_scores(X, labels, k=k, groups=groups)
     largest, *smaller = [*known.values()] or [None]
     chance = evaluation.chance_level(scores, largest, within=smaller, seed=seed).mean()
     scored, first = ~np.isnan(scores.hits), across(known)[0]

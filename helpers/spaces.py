@@ -163,11 +163,9 @@ class Space:
 
     def _shortlist(self, rows: np.ndarray, allowed: np.ndarray, groups: np.ndarray, k: int) -> np.ndarray:
         found = self._quick_shortlist(rows, allowed, groups, k)
-        short = found[:, k - 1] < 0
+        short, count = found[:, k - 1] < 0, found.shape[1]
         if short.any():
-            found[short] = search.exhaustive(
-                self._tile, self.calls.lengths, rows[short], allowed, groups, found.shape[1]
-            )
+            found[short] = search.exhaustive(self._tile, self.calls.lengths, rows[short], allowed, groups, count)
         return found
 
     def _quick_shortlist(self, rows: np.ndarray, allowed: np.ndarray, groups: np.ndarray, k: int) -> np.ndarray:

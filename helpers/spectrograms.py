@@ -180,11 +180,7 @@ def choose_settings(sounds: Sequence[Sound], **fixed: Any) -> dict[str, Any]:
     >>> chosen["window_s"], chosen["fmax_hz"]
     (0.022, 2300.0)
     """
-    import pandas as pd  # worker processes start sooner without it
-
     if not len(sounds):
         raise CallmapError("There are no sounds to choose settings from.")
-    rows = [(number, len(samples) / rate, rate) for number, (samples, rate) in enumerate(sounds)]
-    calls = pd.DataFrame(rows, columns=["filename", "duration_s", "sample_rate_hz"])
     drawn = np.random.default_rng(0).permutation(len(sounds))[: defaults.SAMPLE_CALLS]
-    return defaults.resolve(fixed, calls, ((stft.mono(sounds[i][0]), sounds[i][1]) for i in drawn))
+    return defaults.resolve(fixed, defaults.table_of(sounds), ((stft.mono(sounds[i][0]), sounds[i][1]) for i in drawn))

@@ -54,7 +54,7 @@ def test_a_subset_has_the_neighbours_of_those_calls_and_sweeps_leave_the_cache_a
     study, rows = study.vary(distance=distance), np.arange(5, 36, 2)
     expected = study.space.neighbours(5, rows=rows, among=np.isin(np.arange(36), rows))
     cached = set(study.folder.rglob("*"))
-    assert (rows[robustness.subset(study.space, rows).neighbours(5).indices] == expected.indices).all()
+    assert (rows[study.space.subset(rows).neighbours(5).indices] == expected.indices).all()
     table = robustness.sample_size(study.space, study.labels, study.settings, sizes=[12], repeats=1)
     assert set(study.folder.rglob("*")) == cached and len(study.space) == 36
     assert table["S"][0] == neighbour_scores(study.space, study.labels).S

@@ -18,13 +18,14 @@ from callmap.representation.calls import Calls, resolve_spectrograms
 from callmap.representation.distances import represent
 from callmap.settings import MIN_CALLS, DistanceSettings, Settings, SpectrogramSettings
 from helpers import clustering
+from helpers.defaults import table_of
 from helpers.embedding import embed
 from helpers.errors import CallmapError, NotDefinedError
 from helpers.evaluation import chance_level, neighbour_scores, stratified_sample
 from helpers.labels import comparable_types, decode, encode_for
 from helpers.log import log
 from helpers.parallel import run_tasks
-from helpers.spaces import Neighbours, Space, VectorSpace, as_space
+from helpers.spaces import Neighbours, Space, as_space
 
 LIMIT = 2000
 MAX_RECIPES = 1000
@@ -35,17 +36,6 @@ _FIXED = ("fmax_hz", "preset", "features_file", "scale_features", "search")
 GRID_SETTINGS = [name for name in _RECIPE if name not in _FIXED]
 
 Row = dict[str, Any]
-
-
-def subset(space: Any, rows: Any) -> Space:
-    """Copy the calls at `rows` into a space of their own, in memory, where they are numbered from 0.
-
-    Parameters
-    ----------
-    space : (calls, features) array, or Space
-    rows : sequence of int
-    """
-    return as_space(space).subset(rows)
 
 
 def compare_spaces(
@@ -305,7 +295,7 @@ def preprocessing_grid(
 
     rows = _stated_sample(codes, limit, settings.seed)
     audio = [clips[row] for row in rows]
-    calls = pd.DataFrame([(len(sound) / rate, rate) for sound, rate in audio], columns=["duration_s", "sample_rate_hz"])
+    calls = table_of(audio)
     sample = Calls(clips.take(rows), settings, units[rows, 0], np.arange(len(rows)))
     drawn: dict[str, Calls] = {}
     tasks = []
@@ -358,7 +348,7 @@ def _sample(space: Any, labels: Any, units: np.ndarray, limit: int, seed: int) -
     """Keep the unlabelled calls too, since they are on the study's own map."""
     labels, codes = _checked(len(space), labels, limit)
     rows = _stated_sample(codes + 1, limit, seed)
-    return subset(space, rows), labels[rows], units[rows]
+    return as_space(space).subset(rows), labels[rows], units[rows]
 
 
 def _table(runs: list[Row], task: Callable[..., list[Row]], arguments: list[Any], title: str) -> pd.DataFrame:
@@ -379,10 +369,13 @@ def _score(space: Any, labels: Any, units: np.ndarray, k: int) -> list[Row]:
     return [{"calls": len(space), "S": scores.S, "S_across": across, "chance": chance}]
 
 
-def _both_spaces(space: Any, rows: np.ndarray, settings: Settings) -> dict[str, Space]:
-    part = subset(space, rows)
-    points = embed(part, n_neighbors=settings.n_neighbors, min_dist=settings.min_dist, seed=settings.seed)
-    return {"original": part, "map": VectorSpace(points)}
+def _map(calls: Space | Neighbours, settings: Settings, dimensions: int = 3) -> np.ndarray:
+    return embed(calls, n_components=dimensions, **settings.model_dump(include={"n_neighbors", "min_dist", "seed"}))
+
+
+def _both_spaces(space: Any, rows: np.ndarray, settings: Settings) -> dict[str, Any]:
+    part = as_space(space).subset(rows)
+    return {"original": part, "map": _map(part, settings)}
 
 
 def _score_subset(space: Any, rows: np.ndarray, labels: Any, units: np.ndarray, settings: Settings) -> list[Row]:
@@ -403,9 +396,7 @@ def _score_types(space: Any, rows: np.ndarray, labels: np.ndarray, settings: Set
 def _score_map(
     neighbours: Neighbours, labels: Any, units: np.ndarray, settings: Settings, dimensions: int
 ) -> list[Row]:
-    links = slice(settings.n_neighbors - 1)
-    nearest = Neighbours(neighbours.indices[:, links], neighbours.distances[:, links])
-    points = embed(nearest, n_components=dimensions, min_dist=settings.min_dist, seed=settings.seed)
+    points = _map(neighbours, settings, dimensions)
     clusters = clustering.cluster(points, min_cluster_size=settings.min_cluster_size)
     found = {"clusters": clusters.count, "unassigned": 100 * clusters.unassigned}
     return [_score(points, labels, units, settings.k)[0] | found]

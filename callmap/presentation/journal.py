@@ -57,9 +57,8 @@ def write_figures(study: Study, out: str | Path, *, format: str = "pdf", width_m
         raise CallmapError(f"{folder} is a file. Give a folder for the figures.")
     contents = {folder / name: data for name, data in figure_files(study, format=format, width_mm=width_mm).items()}
     files.write_all_ours(contents)
-    if earlier := [
-        path.name for path in folder.glob(f"*.{format}") if path not in contents and files.is_unedited(path)
-    ]:
+    others = [path for path in folder.glob(f"*.{format}") if path not in contents]
+    if earlier := [path.name for path in others if files.is_unedited(path)]:
         log.warning("These are from an earlier command, and may not show the study as it is: %s.", ", ".join(earlier))
     return list(contents)
 

@@ -444,8 +444,6 @@ def mixtures(sounds: Sequence[Sound], labels: Any, *, pairs: int = 4, each: int 
     labels : (hybrids,) array of str
         Such as "close+short".
     """
-    from scipy.signal import resample
-
     labels, rng = pd.Series(np.asarray(labels)), np.random.default_rng(0)
     mixed, names = [], []
     for pair in islice(combinations(labels[labels != ""].value_counts().index[:pairs], 2), pairs):

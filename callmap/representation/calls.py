@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # worker processes start sooner without it
 
 CONTEXT_WINDOWS = 10  # how far the background is sought on each side of a call
 NOISE_MARGIN_S = 0.1  # and the noise, for its signal-to-noise ratio
+MIN_BACKGROUND_FRAMES = 3
 
 
 def options_of(settings: Settings) -> dict[str, Any]:
@@ -78,10 +79,37 @@ def foregrounds_of(clips: Clips, settings: Settings) -> Ragged:
     return Ragged.of(spectrograms.foreground(**call, **options_of(settings)) for call in _each(clips, settings))
 
 
+def _margins(samples: np.ndarray, rate: float, options: stft.Options) -> tuple[np.ndarray, np.ndarray]:
+    """Give what a clip holds before and after its call, beyond every window that the call reaches into."""
+    size, hop = stft.frame_samples(rate, options)
+    found = background.separate(samples, rate, options)
+    starts = np.flatnonzero(found.weights) * hop - found.lead
+    samples = background.without_silence(samples)
+    return samples[: max(0, starts[0] + size // 4)], samples[starts[-1] + size :]
+
+
+def _background(samples: np.ndarray, rate: float, options: stft.Options, context: stft.Context) -> np.ndarray:
+    """Describe the sound around a call, with none of the call in it.
+
+    That is the mean spectrum of the quiet frames in the `context` or, failing that, in the clip's own margins: (bands,)
+    power per hertz, in dB against full scale. It is NaN if there are under two windows of background.
+    """
+    size = stft.frame_samples(rate, options)[0]
+    power = stft.context_power((context[0][:-size], context[1][size:]), rate, options)
+    if len(power) < MIN_BACKGROUND_FRAMES:
+        power = stft.context_power(_margins(samples, rate, options), rate, options)
+    # A call's fading tail never stays at one level for long.
+    quiet = power[background.is_quiet(power)] if len(power) else power
+    if len(quiet) < MIN_BACKGROUND_FRAMES:
+        return np.full(options.n_bands, np.nan)
+    # Dividing by the window's size gives the same level at any sample rate.
+    return 10 * np.log10(quiet.mean(axis=0, dtype=float) / size**2 + 1e-30)
+
+
 def backgrounds_of(clips: Clips, settings: Settings) -> np.ndarray:
-    """Give the `helpers.background.spectrum` around each of `clips`: (calls, bands) in dB, or a row of NaN."""
+    """Give the spectrum of the sound around each of `clips`: (calls, bands) in dB, or a row of NaN."""
     options, calls = stft.Options(**options_of(settings)), _each(clips, settings)
-    rows = [background.spectrum(call["samples"], call["rate"], options, call["context"]) for call in calls]
+    rows = [_background(call["samples"], call["rate"], options, call["context"]) for call in calls]
     return np.reshape(rows, (len(clips), options.n_bands))
 
 

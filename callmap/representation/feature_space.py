@@ -42,8 +42,7 @@ class Features(Representation):
 
     def space(self, calls: Calls, state: Arrays) -> Space:
         matrix, names = _matrix(calls), state["names"].tolist()
-        absent = [name for name in names if name not in matrix]
-        if absent:
+        if absent := [name for name in names if name not in matrix]:
             raise CallmapError(f"The new calls lack the study's features {', '.join(absent[:5])}. Use the same ones.")
         values = matrix[names].to_numpy()
         if self.settings.scale_features:

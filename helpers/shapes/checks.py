@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from helpers.shapes.warping import CORE, LEEWAY, Packed, interpolate, view
+from helpers.shapes.warping import CORE, LEEWAY, Packed, view
 
 QUANTITIES = ("shape", "warps", "offsets", "noise", "kernel", "ripple")
 MAX_RHAT, MAX_SHARE_ABOVE, MIN_ESS = 1.1, 0.1, 50
@@ -58,7 +58,7 @@ def subgroup(calls: Packed, field: np.ndarray, warps: np.ndarray) -> np.ndarray:
     for call, (start, end) in zip(calls.split(), warps, strict=True):
         residual = call - view(field, (start, end), len(call))
         reached = (start <= times) & (times <= end)  # elsewhere the call says nothing, so it does not differ
-        aligned = interpolate(residual - residual.mean(), (times - start) / (end - start))
+        aligned = view(residual - residual.mean(), np.subtract(CORE, start) / (end - start), len(times))
         rows.append((aligned * reached[:, None]).ravel())
     residuals = np.array(rows) - np.mean(rows, axis=0)
     directions, sizes, _ = np.linalg.svd(residuals, full_matrices=False)

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from helpers.errors import CallmapError
 from helpers.shapes import sampling
-from helpers.shapes.fitting import MIN_CALLS, standardise
+from helpers.shapes.fitting import standardise
 from helpers.shapes.warping import CORE, Packed, pack, search, view
 
 
@@ -69,8 +69,6 @@ def noise_floor(calls: Sequence[np.ndarray], *, seed: int = 0) -> float:
         In dB.
     seed : int
     """
-    if len(calls) < MIN_CALLS:
-        raise CallmapError(f"Two halves need at least {MIN_CALLS} calls, and there are {len(calls)}. Add more calls.")
     rng = np.random.default_rng(seed)
     packed, _, scale, n_knots = standardise(calls)
 

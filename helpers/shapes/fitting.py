@@ -100,6 +100,8 @@ class ShapeFit:
 
 def standardise(calls: Sequence[np.ndarray]) -> tuple[Packed, float, float, int]:
     """Pack calls in the units that the priors assume. Also returns their level and scale in dB, and a knot count."""
+    if len(calls) < MIN_CALLS:
+        raise CallmapError(f"A shape needs at least {MIN_CALLS} calls, and there are {len(calls)}. Add more calls.")
     packed = pack(calls)
     if packed.frames.shape[1] > MAX_BANDS:
         raise CallmapError(f"The calls have {packed.frames.shape[1]} bands. Shapes need n_bands={MAX_BANDS} or fewer.")
@@ -197,8 +199,6 @@ def fit_shape(
     -------
     ShapeFit
     """
-    if len(calls) < MIN_CALLS:
-        raise CallmapError(f"A shape needs at least {MIN_CALLS} calls, and there are {len(calls)}. Add more calls.")
     callers = np.full(len(calls), "") if callers is None else np.asarray(callers, dtype=str)
     if len(callers) != len(calls):
         raise CallmapError(f"There are {len(calls)} calls but {len(callers)} callers. Give one caller for each call.")

@@ -84,6 +84,5 @@ def nngp_divergence(covariance: np.ndarray, m: int) -> float:
     m : int
         The number of neighbours.
     """
-    return float(
-        (np.log(_conditionals(covariance, m)[1]).sum() - np.linalg.slogdet(covariance)[1]) / 2 / len(covariance)
-    )
+    lost = np.log(_conditionals(covariance, m)[1]).sum() - np.linalg.slogdet(covariance)[1]
+    return float(lost / 2 / len(covariance))

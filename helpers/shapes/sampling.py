@@ -4,20 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from scipy.special import stdtrit
 
+from helpers.shapes import warping
 from helpers.shapes.latent import Kernel, Posterior
-from helpers.shapes.warping import (
-    CORE,
-    LEEWAY,
-    NOISE_SCALE,
-    NOISE_SHAPE,
-    Packed,
-    recentre,
-    search,
-    summarise,
-    view,
-    wander,
-)
+from helpers.shapes.warping import CORE, LEEWAY, NOISE_SCALE, NOISE_SHAPE, Packed, recentre, view
 
 GRID = 16  # local search alone leaves calls stuck on the wrong feature
 BLURS = (4, 4, 2, 2, 1, 1, 0, 0, 0, 0)
@@ -49,7 +40,7 @@ class State(NamedTuple):
 
 
 def _summary(calls: Packed, state: State, n_knots: int) -> tuple[np.ndarray, np.ndarray]:
-    return summarise(calls, state.warps, state.means, state.variances, n_knots)
+    return warping.summarise(calls, state.warps, state.means, state.variances, n_knots)
 
 
 def mean_field(calls: Packed, state: State, n_knots: int) -> np.ndarray:
@@ -59,7 +50,7 @@ def mean_field(calls: Packed, state: State, n_knots: int) -> np.ndarray:
 
 def _realign(calls: Packed, state: State, field: np.ndarray, grid: int) -> State:
     warps = state.warps.copy()
-    squares, means = search(calls, field, warps, grid)
+    squares, means = warping.search(calls, field, warps, grid)
     variances = (NOISE_SCALE + squares / 2) / (NOISE_SHAPE + calls.pixels / 2)
     return State(recentre(warps), means, variances, state.kernel)
 
@@ -143,7 +134,7 @@ def advance(
         field, warps = posterior.field(rng), state.warps.copy()
         leaps = _steps(rng, spacing, LEEWAY, (len(warps), WARP_LEAPS, 2))
         steps = np.hstack([leaps, _steps(rng, 0.05 * spacing, spacing, (len(warps), WARP_MOVES, 2))])
-        squares, means = wander(calls, field, warps, steps, -rng.exponential(size=steps.shape[:2]))
+        squares, means = warping.wander(calls, field, warps, steps, -rng.exponential(size=steps.shape[:2]))
         variances = (NOISE_SCALE + squares / 2) / rng.gamma(NOISE_SHAPE + (calls.pixels - 1) / 2)
         state = State(warps, rng.normal(means, np.sqrt(variances / calls.pixels)), variances, posterior.kernel)
         draws.append((state, field.astype(np.float32)))
@@ -154,8 +145,6 @@ def bootstrap_margin(
     calls: Packed, n_knots: int, state: State, units: np.ndarray, resamples: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Give the half-width of a 90% band, (knots, bands), by refitting to resampled `units` (one number a call)."""
-    from scipy.special import stdtrit
-
     members = [np.flatnonzero(units == unit) for unit in np.unique(units)]
     count, fields = len(members), []
     for _ in range(resamples):

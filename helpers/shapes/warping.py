@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from helpers.errors import CallmapError
 from helpers.kernels import inlined
+from helpers.transforms import sample_at
 
 CORE = (0.15, 0.85)  # the warp of the average call
 LEEWAY = 0.15  # how far a start or an end may lie from the average one
@@ -65,14 +66,6 @@ def pack(calls: Sequence[np.ndarray]) -> Packed:
     return Packed(np.ascontiguousarray(np.concatenate(kept)), np.column_stack([edges[:-1], edges[1:]]))
 
 
-def interpolate(rows: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Read rows that are equally spaced on [0, 1] at other times, linearly: (len(times), bands)."""
-    position = times * (len(rows) - 1)
-    below = np.clip(position.astype(int), 0, len(rows) - 2)
-    share = (position - below)[:, None]
-    return (1 - share) * rows[below] + share * rows[below + 1]
-
-
 def view(field: np.ndarray, warp: ArrayLike = CORE, n_frames: int = 64) -> np.ndarray:
     """Read a field as one call would show it.
 
@@ -88,7 +81,7 @@ def view(field: np.ndarray, warp: ArrayLike = CORE, n_frames: int = 64) -> np.nd
     (n_frames, bands) array
     """
     start, end = np.asarray(warp)
-    return interpolate(field, np.linspace(start, end, n_frames))
+    return sample_at(np.asarray(field, float), np.linspace(start, end, n_frames).clip(0, 1) * (len(field) - 1))
 
 
 def recentre(warps: np.ndarray) -> np.ndarray:
