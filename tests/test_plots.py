@@ -167,7 +167,7 @@ def test_a_close_up_shows_the_call_between_its_neighbours(study):
     assert khz[[40, 320, -40]] == pytest.approx([2, 3, 4], abs=0.03)
     view = closeups.close_up(study, 2)
     painted = mpl.colormaps["magma"](1 + view.decibels.T[::-1] / RANGE_DB)[..., :3]
-    np.testing.assert_allclose(plt.imread(io.BytesIO(view.image("png"))), painted, atol=0.04)
+    np.testing.assert_allclose(plt.imread(io.BytesIO(closeups.image(view.decibels, "png"))), painted, atol=0.04)
     assert closeups.close_up(study, 0).start_s == 0  # the recording starts there
     rows = [len(plots.gallery(study, [2], sharp=sharp).axes[0].images[0].get_array()) for sharp in (False, True)]
     assert rows == [40, 160]

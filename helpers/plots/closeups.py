@@ -1,6 +1,5 @@
 """Sharp spectrograms for people to judge calls by. The analysis's own have too few bands for that."""
 
-import io
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,9 +12,6 @@ MARGIN = 0.25  # of the call's duration, on each side
 MAX_MARGIN_S = 1.0
 SPAN_DB = (20, 35)  # a frequency axis covers at least, and at most, this much below each call's strongest frequency
 LOG_OCTAVES = 4  # a call this far below the top of a linear axis would be a smear at its foot
-# Evenly spaced colours of matplotlib's magma. Importing matplotlib for them would delay the explorer's start.
-_MAGMA_HEX = "000004 0c0926 221150 400f74 5f187f 7b2382 982d80 b73779 d3436e eb5760 f8765c fd9a6a febb81 fddc9e fcfdbf"
-_MAGMA = np.array([list(bytes.fromhex(colour)) for colour in _MAGMA_HEX.split()])
 
 
 class Band(NamedTuple):
@@ -76,17 +72,6 @@ class CloseUp:
 
     def __repr__(self) -> str:
         return f"<CloseUp of {self.duration_s:.3g} s, {self.band}>"
-
-    def image(self, kind: str = "jpeg") -> bytes:
-        """Paint the spectrogram, without axes or marks, as "jpeg" or "png"."""
-        from PIL import Image
-
-        levels = np.linspace(0, 255, len(_MAGMA))
-        table = np.stack([np.interp(np.arange(256), levels, channel) for channel in _MAGMA.T], axis=1).astype(np.uint8)
-        pixels = table[np.nan_to_num(np.interp(self.decibels.T[::-1], (-RANGE_DB, 0), (0, 255))).astype(int)]
-        buffer = io.BytesIO()
-        Image.fromarray(pixels).save(buffer, kind, quality=88)
-        return buffer.getvalue()
 
 
 def sharp_spectrogram(

@@ -1,10 +1,11 @@
 """Spectrograms for web pages. Only their pixels are an image and the axes are HTML, which makes them quick."""
 
 import io
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from callmap.presentation import closeups
 from callmap.presentation.listening import data_uri
 from callmap.representation.calls import options_of
 from callmap.settings import Settings
@@ -64,7 +65,7 @@ def sharp_picture(
     lead, trail = (shape[0] * spare // size for spare in (before, after))
     part = samples[first - before : last + after]
     view = close_up(part, rate, *lit, band=band, shape=(lead + shape[0] + trail, shape[1]))
-    image = replace(view, decibels=view.decibels[lead : lead + shape[0]]).image()
+    image = closeups.image(view.decibels[lead : lead + shape[0]])
     times = _ticks(1000 * (first - start) / rate, 1000 * (last - start) / rate)
     frequencies = [(100 * share, text) for share, text in band.ticks()]
     left, right = np.interp([start, stop], [first, last], [0, 100])

@@ -151,7 +151,7 @@ def _close_up(study: Study, call: int, title: str, span_s: float, band: Band) ->
         "title": title,
         "label": study.calls["label"].iat[call],
         "row": study.calls.iloc[call],
-        "image": listening.data_uri(view.image(), "image/jpeg"),
+        "image": listening.data_uri(closeups.image(view.decibels), "image/jpeg"),
         "image_place": stretch(view.start_s, view.stop_s),
         "call_place": stretch(0, view.duration_s),
         "ticks": [(f"{share:.1%}", text) for share, text in band.ticks()],
