@@ -1,6 +1,7 @@
 """Whose calls neighbour whose, under the current labels."""
 
 from functools import partial
+from typing import Any
 
 from callmap.presentation import plots
 from callmap.presentation.report.parts import Section, attempt, labelling
@@ -19,7 +20,7 @@ def build(study: Study) -> Section | None:
     if not scores:
         return None  # the scores' section says why
     draw = partial(plots.neighbour_scores, note=labelling(study).caveat)
-    figures = {"matrices": partial(draw, {"Among all calls": scores})}
+    figures: dict[str, Any] = {"matrices": partial(draw, {"Among all calls": scores})}
     noun, across = scores_across(study, study.labels)
     if across:
         figures = {"matrices-across": partial(draw, {f"Across {noun}": across})} | figures
@@ -30,4 +31,4 @@ def build(study: Study) -> Section | None:
     if len(scores.P) > MOST_PAIRED:
         shown = {"": "P", "-normalised": "P_norm"}
         figures = {name + end: partial(figures[name], show=[shown[end]]) for name in figures for end in shown}
-    return Section({"names": list(figures)}, figures)
+    return Section({"main": list(figures)[: len(figures) // 2], "others": list(figures)[len(figures) // 2 :]}, figures)

@@ -37,12 +37,12 @@ def build(study: Study) -> Section:
     }
     among_all = evaluation.neighbour_scores(study.space, given.headline, k=k)
     scores = scores_across(study, given.headline)[1] or among_all
-    largest, *smaller = [*study.units.values()] or [None]
+    units = iter(study.units.values())  # the largest first
     facts |= {
         "baselines": baselines,
         "scores": scores,
         "among_all": among_all,
-        "chance": evaluation.chance_level(scores, largest, within=smaller, seed=seed),
+        "chance": evaluation.chance_level(scores, next(units, None), within=list(units), seed=seed),
         "capped": sum(1 < (given.headline == label).sum() <= k for label in scores.P.index),
     }
     rows = [(name, bool(one.units), one.S, one.chance, one.low, one.high) for name, one in baselines.items() if one]
