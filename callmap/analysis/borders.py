@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 EDGE = 0.98  # the quantile at which a group ends, so that one misplaced call does not close a gap
 WIDE = 0.25  # of the usual distance between calls: the least width of a gap
 THIN = 0.05  # the most `crossing` of a gap
-FAR = 6  # standard deviations: a stretch as wide as this is a gap even among few calls
+NEAR, FAR = 2, 6  # standard deviations: a narrower stretch is never a gap, and a wider one always is
 ENOUGH_CALLS = 200  # with fewer, a continuum has wide and thin places by chance
 FEWEST_CALLS = 10  # of a set that is counted
 MOSTLY = 0.9
@@ -74,9 +74,9 @@ def parted_sets(points: np.ndarray, mutual: csr_array, groups: Groups, units: np
     A set that is not worth counting goes with the nearest one that is.
     """
     width, deviations = empty_stretches(points, groups)
-    gap = deviations > FAR
+    gap, wide = deviations > FAR, (deviations > NEAR) & (width > WIDE) & (len(points) >= ENOUGH_CALLS)
     for one, other in combinations(range(len(groups)), 2):
-        if len(points) >= ENOUGH_CALLS and width[one, other] > WIDE and not gap[one, other]:
+        if wide[one, other] and not gap[one, other]:
             gap[one, other] = gap[other, one] = crossing(mutual, groups[one], groups[other]) < THIN
     sets = connected_components(~gap)[1]
     counted = _worth_counting(np.repeat(sets, [len(rows) for rows in groups]), units[np.concatenate(groups)])[sets]

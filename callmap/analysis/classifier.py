@@ -96,7 +96,7 @@ def fit(space: Space, points: np.ndarray, labels: np.ndarray, rows: np.ndarray, 
     for code in range(len(names)):
         own = codes == code
         limits[code] = _limit(space, rows[kept & own], rows[(turns < COMPARED) & ~own], owners)
-    limits[np.isnan(limits)] = max(limits[~np.isnan(limits)], default=np.inf)  # a lone example sets no scale
+    limits[np.isnan(limits)] = min(limits[~np.isnan(limits)], default=np.inf)  # a lone example sets no scale
     return Classifier(np.array(names, str), regression(points[rows], codes), rows[kept], codes[kept], limits)
 
 
