@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import soundfile as sf
 
-from callmap.presentation.commands.decisions import decisions
+from callmap.presentation.commands.labels import decisions
 from helpers import Study
 
 RATE, COUNT = 16000, 14

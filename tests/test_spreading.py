@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from callmap.analysis import grouping
-from callmap.presentation.commands.label import label
+from callmap.presentation.commands.labels import label
 from helpers import CallmapError, NotDefinedError, Study, spreading
 from helpers.spaces import VectorSpace
 

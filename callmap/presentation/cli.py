@@ -10,37 +10,26 @@ from collections.abc import Sequence
 import typer
 
 from callmap import errors
-from callmap.presentation.commands import (
-    compare,
-    decisions,
-    export,
-    figures,
-    label,
-    project,
-    run,
-    segment,
-    sequences,
-    serve,
-)
+from callmap.presentation.commands import calls, findings, labels, serve
 from helpers.errors import CallmapError
 from helpers.log import log
 
 COMMANDS = (
     serve.lessons,
     serve.new,
-    segment.segment,
-    run.run,
+    calls.segment,
+    calls.run,
     serve.explore,
     serve.review,
-    label.label,
-    decisions.relabel,
-    decisions.decisions,
-    project.project,
-    compare.compare,
-    sequences.sequences,
-    run.shapes,
-    figures.figures,
-    export.export,
+    labels.label,
+    labels.relabel,
+    labels.decisions,
+    calls.project,
+    findings.compare,
+    findings.sequences,
+    findings.shapes,
+    findings.figures,
+    findings.export,
 )
 CURES: dict[type, str] = {
     errors.AudioNotFoundError: "Give their folder with --audio FOLDER.",

@@ -4,11 +4,14 @@ Every command loads all of these files, so each imports the rest of the package 
 """
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from helpers.errors import CallmapError
+
+if TYPE_CHECKING:
+    from callmap.study.study import Study
 
 SOURCES = "an example (synthetic, synthetic_bouts, zebra_finch), a folder of clips, a call table, or annotation files"
 
@@ -29,3 +32,10 @@ def parse_changes(changes: list[str] | None) -> dict[str, str]:
             raise CallmapError(f"--set {change!r} is not NAME=VALUE, as in fmax_hz=8000.")
         settings[name.strip()] = value.strip()
     return settings
+
+
+def open_study(folder: Path, **changes: str) -> "Study":
+    """Open a saved study, or a variant of it with some settings changed."""
+    from callmap.study.study import Study
+
+    return Study.open(folder).vary(**changes) if changes else Study.open(folder)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
+from callmap.presentation import servers
 from callmap.presentation.commands import Browser, OptionalStudy, Port
 
 
@@ -14,27 +15,19 @@ def lessons(
     browser: Browser = True,
 ) -> None:
     """Open the course in JupyterLab."""
-    from callmap.presentation import servers
-
     servers.open_lessons(directory, port=port, browser=browser)
 
 
 def new(port: Port = None, browser: Browser = True) -> None:
     """Go from your own files to a map, in the browser."""
-    from callmap.presentation import servers
-
     servers.serve("new_species", None, port=port, browser=browser)
 
 
 def explore(study: OptionalStudy = None, port: Port = None, browser: Browser = True) -> None:
     """See, hear and label the map."""
-    from callmap.presentation import servers
-
     servers.serve("explorer", study, port=port, browser=browser)
 
 
 def review(study: OptionalStudy = None, port: Port = None, browser: Browser = True) -> None:
     """Go through the suspect labels."""
-    from callmap.presentation import servers
-
     servers.serve("review", study, port=port, browser=browser)
