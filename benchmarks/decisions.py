@@ -28,7 +28,7 @@ rows = pd.DataFrame({"filename": [f"{i // 100}.wav" for i in range(count)], "ons
 rows = rows.assign(offset_s=rows["onset_s"] + 0.2, channel=1, label="", other_hashes="", problem="")
 rows = rows.assign(id=[f"c{i:016x}" for i in range(count)], samples_hash=[f"h{i:016x}" for i in range(count)])
 with tempfile.TemporaryDirectory() as folder:
-    call_set = CallSet(rows, Path(folder), 1.0, [], "", {})
+    call_set = CallSet(rows, Path(folder), [], time_expansion=1.0, files_key="", backgrounds={})
     reviews = Reviews(Path(folder, "reviews.csv"), call_set, Settings())
     timed("First decision", lambda: reviews.decide([0], "whine"))
     most = range(count * 14 // 15)

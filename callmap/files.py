@@ -60,14 +60,14 @@ def unescape(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _would_run(cell) else cell
 
 
-def csv_bytes(table: "pd.DataFrame", *, header: bool = True) -> bytes:
+def csv_bytes(table: "pd.DataFrame") -> bytes:
     """Encode a table, without its index, as UTF-8 CSV that is safe to open in a spreadsheet."""
     safe = table.rename(columns=escape)
     for column in safe.select_dtypes(exclude=["number", "bool"]):
         safe[column] = safe[column].map(escape)
-    text = safe.to_csv(index=False, header=header, lineterminator="\n")
+    text = safe.to_csv(index=False, lineterminator="\n")
     # Excel shows accents rightly only after a byte-order mark; plain ASCII needs none.
-    return text.encode("utf-8-sig" if header and not text.isascii() else "utf-8")
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")
 
 
 def _in_use(path: Path) -> FileInUseError:

@@ -79,7 +79,7 @@ def _edits(labels: np.ndarray, bounds: np.ndarray, written: np.ndarray) -> tuple
     )
     # A spreadsheet that shows two decimals saves two, and that is nobody's judgement.
     rounded = moved.mean() > 0.5 and np.allclose(bounds[:, :2], bounds[:, :2].round(2), rtol=0, atol=1e-9)
-    return relabelled, moved & ~rounded
+    return relabelled, moved & (not rounded)
 
 
 def read(table: pd.DataFrame, column: str | None, bounds: np.ndarray) -> dict[str, np.ndarray]:

@@ -94,12 +94,16 @@ def check_data(
         "odd duration": ~ratio.between(1 / ODD_DURATION_RATIO, ODD_DURATION_RATIO),
     }
     low_rate = _low_rate(calls["sample_rate_hz"], fmax_hz)
+    warnings = [*_confounds(by_caller, by_rate, labels), *_narrowed_band(calls, low_rate, too_low)]
+    if len(private_labels):
+        warnings.append(
+            f"Different callers use the same label for different sounds: {quote_list(private_labels, most=8)}. If a "
+            "label means something only within one animal, as syllables' letters do, set scope_labels=true."
+        )
     findings = [
         *_overview(calls, labels, by_rate),
         *_flag_findings(calls, flags),
-        *_confounds(by_caller, by_rate, labels),
-        *_narrowed_band(calls, low_rate, too_low),
-        *_private(private_labels),
+        *(Finding("warning", text) for text in warnings),
     ]
     flags["low sample rate"] = low_rate
     flagged = [calls.loc[mask, ["filename", "onset_s", "label"]].assign(reason=why) for why, mask in flags.items()]
@@ -132,29 +136,18 @@ def _low_rate(rates: pd.Series, fmax_hz: float | None) -> pd.Series:
     return low & limits_band
 
 
-def _narrowed_band(calls: pd.DataFrame, low: pd.Series, too_low: Sequence[str]) -> Iterator[Finding]:
+def _narrowed_band(calls: pd.DataFrame, low: pd.Series, too_low: Sequence[str]) -> Iterator[str]:
     if left_out := sorted(set(too_low)):
-        yield Finding(
-            "warning",
+        yield (
             f"A low sample rate in {counted(len(left_out), 'file')} ({quote_list(left_out, most=2)}) would narrow "
-            f"everyone's band, and so leaves out {counted(len(too_low), 'call')}. A lower fmax_hz takes them in.",
+            f"everyone's band, and so leaves out {counted(len(too_low), 'call')}. A lower fmax_hz takes them in."
         )
     if low.any():
         rates, names = calls["sample_rate_hz"], calls.loc[low, "filename"].unique()
-        yield Finding(
-            "warning",
+        yield (
             f"A low sample rate in {counted(len(names), 'file')} ({quote_list(names, most=2)}) narrows everyone's band "
             f"to below {rates.min() / 2000:g} kHz, though the other {counted((~low).sum(), 'call')} could reach "
-            f"{rates[~low].min() / 2000:g} kHz. A higher fmax_hz leaves out the calls that cannot reach it.",
-        )
-
-
-def _private(labels: Sequence[str]) -> Iterator[Finding]:
-    if len(labels):
-        yield Finding(
-            "warning",
-            f"Different callers use the same label for different sounds: {quote_list(labels, most=8)}. If a label "
-            "means something only within one animal, as syllables' letters do, set scope_labels=true.",
+            f"{rates[~low].min() / 2000:g} kHz. A higher fmax_hz leaves out the calls that cannot reach it."
         )
 
 
@@ -229,20 +222,14 @@ def _dominated(counts: pd.DataFrame) -> pd.Index:
     return counts.index[(own / totals >= DOMINANT_SHARE) & (own / totals - others > 1 - DOMINANT_SHARE)]
 
 
-def _confounds(by_caller: pd.DataFrame, by_rate: pd.DataFrame, labels: pd.DataFrame) -> Iterator[Finding]:
+def _confounds(by_caller: pd.DataFrame, by_rate: pd.DataFrame, labels: pd.DataFrame) -> Iterator[str]:
     share = f"{DOMINANT_SHARE:.0%} or more of the calls"
     if len(by_caller.columns.drop("", errors="ignore")) == 1:
-        yield Finding("warning", "Only one caller is named, so the results may hold for that animal alone.")
+        yield "Only one caller is named, so the results may hold for that animal alone."
     elif len(found := _dominated(by_caller)):
-        yield Finding("warning", f"One animal gives {share} of {quote_list(found)}. Such a type may be only its voice.")
+        yield f"One animal gives {share} of {quote_list(found)}. Such a type may be only its voice."
     if len(found := _dominated(by_rate)):
-        yield Finding(
-            "warning",
-            f"One sample rate has {share} of {quote_list(found)}. Such a type may be only the recorder's sound.",
-        )
+        yield f"One sample rate has {share} of {quote_list(found)}. Such a type may be only the recorder's sound."
     single = labels[(labels["recordings"] == 1) & (labels["calls"] > 1)].drop(index="", errors="ignore")
     if len(single) and len(single) < len(labels):
-        yield Finding(
-            "warning",
-            f"One recording holds every call of {quote_list(single.index)}. Such a type may be only its background.",
-        )
+        yield f"One recording holds every call of {quote_list(single.index)}. Such a type may be only its background."

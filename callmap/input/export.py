@@ -50,12 +50,8 @@ def export_annotations(
     authors = table.get("labelled_by", "") if column == "label" else "model" if column in BY_A_MODEL else ""
     calls = table.reindex(columns=table.columns.union(["low_hz", "high_hz"])).assign(text=texts, author=authors)
     calls["author"] = calls["author"].where(texts != "", "").fillna("")
-    sure = (
-        pd.to_numeric(calls.get("confidence", np.nan), errors="coerce")
-        if column in ("label", "predicted_label")
-        else np.nan
-    )
-    calls["confidence"] = pd.Series(sure, calls.index).where(calls["author"] == "model")
+    sure = calls.get("confidence", np.nan) if column in ("label", "predicted_label") else np.nan
+    calls["confidence"] = pd.Series(pd.to_numeric(sure, errors="coerce"), calls.index).where(calls["author"] == "model")
     boxed = calls[["low_hz", "high_hz"]].notna().all(axis=1)
     expansion = ((calls["offset_s"] - calls["onset_s"]) / calls["duration_s"]).round().clip(lower=1)
     unboxed = (0, calls["sample_rate_hz"] / expansion / 2) if kind == "raven" else (np.nan, np.nan)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from callmap.input.headers import normalise
+from callmap.input.headers import matching, normalise
 from callmap.input.numbers import as_numbers
 from callmap.text import counted, quote_list
 from helpers.errors import CallmapError
@@ -93,9 +93,7 @@ def _holds(condition: Condition, cells: pd.Series, notes: list[str]) -> np.ndarr
 def _column(name: str, tables: list[pd.DataFrame]) -> pd.Series:
     """Find a column in the first table that has it, as text. Files may spell its header in different ways."""
     for table in tables:
-        found = [other for other in table if other == name] or [
-            other for other in table if other and normalise(other) == normalise(name)
-        ]
+        found = [name] if name in table else matching(table, re.escape(normalise(name)))
         if found:
             return table[found].bfill(axis=1).iloc[:, 0].fillna("").astype(str)
     known = dict.fromkeys(other for table in tables for other in table if other not in ("", "problem"))

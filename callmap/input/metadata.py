@@ -73,10 +73,8 @@ def read_recordings_table(
     file_column = None if table is None else headers.find_file_column(table, path, own, notes, lambda _: False)
     if table is None or file_column is None:
         raise CallmapError(f"recordings_table={str(path)!r} is not a table with a 'filename' column. Check the path.")
-    named = {f"{role}_column": getattr(settings, f"{role}_column") for role in ROLES}
-    named = {
-        key: name for key, name in named.items() if name and headers.normalise(name) in map(headers.normalise, table)
-    }
+    columns, chosen = set(map(headers.normalise, table)), settings.model_dump(include={f"{r}_column" for r in ROLES})
+    named = {key: name for key, name in chosen.items() if name and headers.normalise(name) in columns}
     own = own.model_copy(update=named)
     roles = {name: role for role in ROLES if (name := headers.find_column(table, role, path, own, notes))}
     roles[file_column] = "filename"

@@ -14,6 +14,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from callmap.errors import AudioNotFoundError
+from callmap.files import relative_path
 from callmap.input.sound_files import Recording
 from callmap.settings import MAX_CALLS
 from callmap.text import counted, nfc, quote_list
@@ -104,9 +105,7 @@ def walk(root: Path) -> tuple[list[str], list[str]]:
             if entry.is_dir():
                 if not (study and name == "cache") or any(is_audio_name(file.name) for file in Path(entry).iterdir()):
                     pending.append((f"{prefix}{name}/", (*above, folder)))
-            elif _AUDIO.search(name):
-                audio.append(prefix + name)
-            elif entry.is_file():
+            elif is_audio_name(name) or entry.is_file():
                 (audio if _is_audio(entry) else others).append(prefix + name)
         if len(audio) > MAX_CALLS:
             raise CallmapError(f"{root} holds more than the limit of {MAX_CALLS:,} audio files. Choose a subfolder.")
@@ -115,11 +114,7 @@ def walk(root: Path) -> tuple[list[str], list[str]]:
 
 def relative(path: Path, folder: Path) -> str:
     """Spell the way from a folder to a file, which may lead out of the folder."""
-    target = path.parent.resolve() / path.name
-    try:
-        return Path(os.path.relpath(target, folder.resolve())).as_posix()
-    except ValueError:  # another Windows drive
-        return target.as_posix()
+    return relative_path(path.parent.resolve() / path.name, folder.resolve()).removeprefix("./")
 
 
 class Match(NamedTuple):

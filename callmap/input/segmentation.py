@@ -87,8 +87,7 @@ def _replace(table: Path, content: bytes) -> None:
     if earlier != content:
         # Hidden, so that the folder still holds one call table; beside it, so that the file names still hold.
         kept = table.with_name(f".{table.stem}-{hashlib.sha256(earlier).hexdigest()[:8]}{table.suffix}")
-        with files.atomic(kept) as scratch:
-            scratch.write_bytes(earlier)
+        files.write_whole(kept, earlier)
         log.info(
             "This replaces an earlier search, which is kept as %s. In a study of %s, each decision moves to the new "
             "call that overlaps its own.",
@@ -135,9 +134,8 @@ def segment(recordings: Path | str, *, out: Path | str | None = None, **options:
         from_table = {name: relative(home / name, Path(out).parent) for name in names}
         table["filename"] = table["filename"].map(from_table)
         _replace(Path(out), files.csv_bytes(table))
-        write_skipped(
-            Path(out), skipped_table({from_table[name]: why for name, why in skipped.items()}), writer="segment"
-        )
+        reasons = {from_table[name]: why for name, why in skipped.items()}
+        write_skipped(Path(out), skipped_table(reasons), writer="segment")
     return table
 
 

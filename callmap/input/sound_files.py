@@ -150,11 +150,9 @@ class Recording:
     @cached_property
     def cut_short(self) -> bool:
         """Whether the end of the file is lost. What is left can still be read."""
-        return (
-            self._logs_a_cut(self._sound)
-            if self._sound is not None
-            else bool(self._decoded and self._decoded.cut_short)
-        )
+        if self._sound is not None:
+            return self._logs_a_cut(self._sound)
+        return bool(self._decoded and self._decoded.cut_short)
 
     @cached_property
     def time_expansion(self) -> float:

@@ -179,12 +179,8 @@ def _audio_folders(home: AudioFolder, audio: Path | None) -> list[AudioFolder]:
 def _chosen_fields(found: Tables, settings: Settings) -> dict[str, str]:
     """Give, by role, the fields of `name_pattern` that a column setting names. A table's own column comes first."""
     in_tables = {headers.normalise(name) for table in found.values() for name in table}
-    fields = {role: metadata.pattern_field(settings, role) for role in metadata.ROLES}
-    return {
-        role: name
-        for role, name in fields.items()
-        if name and headers.normalise(getattr(settings, f"{role}_column")) not in in_tables
-    }
+    free = [r for r in metadata.ROLES if headers.normalise(getattr(settings, f"{r}_column") or "") not in in_tables]
+    return {role: name for role in free if (name := metadata.pattern_field(settings, role))}
 
 
 def _check_used(settings: Settings, found: Tables, path: Path) -> None:

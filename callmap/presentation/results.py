@@ -72,12 +72,11 @@ def log_calls(study: Study) -> None:
     origin = f" (chosen from the audio: {', '.join(study.derived)})" if study.derived else ""
     log.info("Settings: %s, distance=%s%s", chosen, study.settings.distance, origin)
 
-    by_model = study.reviews.labelled_by == "model"
-    changed = (study.labels != study.source_labels)[~by_model & ~study.reviews.not_a_call].sum()
+    changed = (study.labels != study.source_labels)[~study.by_model & ~study.reviews.not_a_call].sum()
     if changed:
         log.info("People gave or changed %s. Scores on those are not independent.", counted(changed, "label"))
-    if by_model.any():
-        log.info("A model gave %s, and no headline score uses them.", counted(by_model.sum(), "label"))
+    if study.by_model.any():
+        log.info("A model gave %s, and no headline score uses them.", counted(study.by_model.sum(), "label"))
     for reason, count in study.reviews.unapplied["reason"].value_counts().items():
         log.info("%d decisions in reviews.csv are kept but not applied: %s.", count, reason)
     if len(study.reviews.unapplied):

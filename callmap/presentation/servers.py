@@ -183,8 +183,7 @@ def copy_course(directory: Path) -> list[Path]:
     for source in sorted(path for kind in COURSE_FILES for path in course.glob(kind)):
         target = directory / source.relative_to(course)
         if not target.exists():
-            with files.atomic(target) as scratch:
-                scratch.write_bytes(source.read_bytes())
+            files.write_whole(target, source.read_bytes())
         elif not target.is_file() or target.read_bytes() != source.read_bytes():
             kept.append(target.relative_to(directory))
     return kept

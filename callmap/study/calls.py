@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -28,19 +28,13 @@ LONG_CLIP_S = 5.0
 NOT_IN_SUBSET = "not in this subset"
 
 
-@dataclass(frozen=True)
-class CallSet:
+@dataclass(frozen=True, kw_only=True)
+class CallSet(sources.Source):
     """Every row of a source, measured. A row is a call when its `problem` is empty."""
 
-    rows: pd.DataFrame
-    audio_folder: Path
     time_expansion: float | dict[str, float]  # the setting, or else the slowed files' own, by name
-    notes: list[str]
     files_key: str  # changes whenever one of the audio files does
     backgrounds: dict[str, tuple[int, int]]  # the size and date of each file that holds more than one call's sound
-    confidence_filtered: bool = False  # min_confidence chose the rows
-    unsearched: dict[str, str] = field(default_factory=dict)  # as `sources.Source` has these two
-    columns_read: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def calls(self) -> pd.DataFrame:
@@ -173,20 +167,17 @@ def measured_calls(read: sources.Source, settings: Settings, cache: Callable[[],
         raise LongRecordingsError(" ".join([problem, *read.notes]))
     slowed = dict(zip(rows.loc[tagged != 1, "filename"], tagged[tagged != 1], strict=True))
     expansion = slowed if slowed and settings.time_expansion == 1 else settings.time_expansion
-    notes = [
-        *read.notes,
-        *_channel_notes(table[table["problem"] == ""]),
-        *_expansion_notes(slowed, settings.time_expansion),
-        *_cut_notes(rows.loc[measured["cut_short"].astype(bool), "filename"].unique().tolist()),
-    ]
+    notes = [*read.notes, *_channel_notes(table), *_expansion_notes(slowed, settings.time_expansion)]
+    if cut := rows.loc[measured["cut_short"].astype(bool), "filename"].unique().tolist():
+        notes.append(f"Cut short, so only the calls before the cut were used: {quote_list(cut)}.")
     surrounded = rows.loc[measured["surrounded"].astype(bool), "filename"].unique().tolist()
     backgrounds = {name: (stamps[name][0], stamps[name][1] // 10**9) for name in surrounded}
-    of_source = (read.confidence_filtered, read.unsearched, read.columns_read)
-    return CallSet(table, read.audio_folder, expansion, notes, key, backgrounds, *of_source)
+    of_source = vars(replace(read, rows=table, notes=notes))
+    return CallSet(**of_source, time_expansion=expansion, files_key=key, backgrounds=backgrounds)
 
 
-def _channel_notes(calls: pd.DataFrame) -> Iterator[str]:
-    chosen = calls.loc[calls["other_hashes"] != "", "channel"].value_counts().sort_index()
+def _channel_notes(rows: pd.DataFrame) -> Iterator[str]:
+    chosen = rows.loc[(rows["problem"] == "") & (rows["other_hashes"] != ""), "channel"].value_counts().sort_index()
     if len(chosen):
         parts = [f"channel {channel} for {counted(count, 'call')}" for channel, count in chosen.items()]
         yield (
@@ -202,11 +193,6 @@ def _expansion_notes(slowed: dict[str, float], setting: float) -> Iterator[str]:
             yield f"{tagged}, so durations and frequencies are the animal's own. Onsets and offsets are the file's."
         elif factor != setting:
             yield f"{tagged}, but time_expansion={setting:g} was used, as it was set."
-
-
-def _cut_notes(names: list[str]) -> Iterator[str]:
-    if names:
-        yield f"Cut short, so only the calls before the cut were used: {quote_list(names)}."
 
 
 def _skip_repeats(table: pd.DataFrame) -> None:

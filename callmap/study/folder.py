@@ -140,9 +140,8 @@ def take_ownership(folder: Path, source: Source, calls: pd.DataFrame) -> None:
     """Record whose study a folder is. A study passes to a new source only if they have recordings in common."""
     owners = sources_of(folder)
     if owners and not _is_among(source, owners):
-        known = [
-            path.read_text("utf-8", "ignore") for path in (folder / "calls.csv", folder / REVIEWS) if path.exists()
-        ]
+        tables = filter(Path.exists, (folder / "calls.csv", folder / REVIEWS))
+        known = [path.read_text("utf-8", "ignore") for path in tables]
         # Split at any separator, so that it does not matter how a spreadsheet has saved the files.
         cells = set(re.split(r' ?[,;\t"/\n] ?', nfc("\n".join(known))))
         names = (nfc(name.rpartition("/")[2]) for name in calls["filename"])

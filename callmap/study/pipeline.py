@@ -47,7 +47,44 @@ def _copied(value: Any) -> Any:
     return value
 
 
-class Pipeline:
+class Audible:
+    """What plots and players need of some calls, whether a study's own or new ones."""
+
+    _calls: Calls
+
+    @property
+    def clips(self) -> Clips:
+        """The calls' audio, read on demand."""
+        return self._calls.clips
+
+    def audio(self, call: int) -> tuple[np.ndarray, float]:
+        """Read one call's sound.
+
+        Parameters
+        ----------
+        call : int
+            A row of `calls`.
+
+        Returns
+        -------
+        samples : (samples,) float32 array
+        rate : float
+            In Hz, after any time expansion.
+        """
+        return self.clips[call]
+
+    @property
+    def spectrograms(self) -> Ragged:
+        """`spectrograms[i]` is call i's (frames, bands) array, in dB below its loudest point."""
+        return self._calls.spectrograms
+
+    @property
+    def frequencies_hz(self) -> np.ndarray:
+        """The centre of each band, shape (bands,)."""
+        return band_centres(**options_of(self._calls.settings))
+
+
+class Pipeline(Audible):
     """The base of `Study`. Each step is computed when first asked for, and kept in the study's cache."""
 
     def __init__(self, recipe: Recipe) -> None:
@@ -107,7 +144,7 @@ class Pipeline:
         return self._measured.covering(self.settings.fmax_hz or 0)
 
     @cached_property
-    def _calls(self) -> Calls:
+    def _calls(self) -> Calls:  # type: ignore[override]
         calls = inputs.calls_under(self._call_set, self.settings, self._root.of_layer("representation"))
         if self.settings.features_file and self._part and self._part.supplied is not None:
             return replace(calls, supplied=self._part.supplied)
@@ -166,37 +203,6 @@ class Pipeline:
     def callers(self) -> np.ndarray:
         """Each call's caller, shape (calls,); "" for unknown."""
         return self._call_set.calls["individual"].to_numpy(dtype=object)
-
-    @property
-    def clips(self) -> Clips:
-        """The calls' audio, read on demand."""
-        return self._calls.clips
-
-    def audio(self, call: int) -> tuple[np.ndarray, float]:
-        """Read one call's sound.
-
-        Parameters
-        ----------
-        call : int
-            A row of `calls`.
-
-        Returns
-        -------
-        samples : (samples,) float32 array
-        rate : float
-            In Hz, after any time expansion.
-        """
-        return self.clips[call]
-
-    @property
-    def spectrograms(self) -> Ragged:
-        """`spectrograms[i]` is call i's (frames, bands) array, in dB below its loudest point."""
-        return self._calls.spectrograms
-
-    @property
-    def frequencies_hz(self) -> np.ndarray:
-        """The centre of each band, shape (bands,)."""
-        return band_centres(**options_of(self.settings))
 
     @property
     def features(self) -> pd.DataFrame:

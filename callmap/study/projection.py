@@ -10,26 +10,24 @@ import pandas as pd
 from callmap import files
 from callmap.analysis.classifier import JUNK, Classifier
 from callmap.columns import MAP_COLUMNS, SEAL
-from callmap.input.audio import Clips
 from callmap.input.authorship import prediction_seals
 from callmap.input.export import export_annotations
 from callmap.input.skipped import write_skipped
-from callmap.representation.calls import Calls, options_of
+from callmap.representation.calls import Calls
 from callmap.representation.coordinates import Axes
 from callmap.representation.distances import represent
 from callmap.settings import Settings
 from callmap.study.calls import CallSet
+from callmap.study.pipeline import Audible
 from helpers import embedding, hybrids
 from helpers.parallel import as_task, progress_bar
-from helpers.ragged import Ragged
 from helpers.spaces import Neighbours, Space
-from helpers.spectrograms import band_centres
 
 BATCH_CALLS = 1000  # whose spectrograms are held at once
 
 
 @dataclass(frozen=True, repr=False)
-class Projection:
+class Projection(Audible):
     """New calls as a study sees them. Like a study, it can be handed to `plots.gallery` and `listen`.
 
     Attributes
@@ -48,34 +46,15 @@ class Projection:
     neighbours: Neighbours
     voters: Neighbours
     notes: list[str]
-    _new: Calls
+    _calls: Calls
 
     @property
     def settings(self) -> Settings:
         """What the new calls were measured with."""
-        return self._new.settings
-
-    @property
-    def clips(self) -> Clips:
-        """The audio of the new calls."""
-        return self._new.clips
-
-    @property
-    def frequencies_hz(self) -> np.ndarray:
-        """The centre of each band of the spectrograms."""
-        return band_centres(**options_of(self.settings))
-
-    @property
-    def spectrograms(self) -> Ragged:
-        """(frames, bands) in dB for each new call. They are made when first asked for."""
-        return self._new.spectrograms
+        return self._calls.settings
 
     def __repr__(self) -> str:
         return f"<Projection of {len(self.calls):,} calls, {self.calls['unfamiliar'].sum():,} of them unfamiliar>"
-
-    def audio(self, call: int) -> tuple[np.ndarray, float]:
-        """Read one new call as (samples,) with its rate in Hz."""
-        return self.clips[call]
 
     def save(self, out: str | Path, *, to: Literal["raven", "audacity"] | None = None) -> list[Path]:
         """Write `calls` as CSV and, beside it, what was skipped. No file that was edited is replaced.

@@ -135,12 +135,8 @@ def _pooling(study: Study, events: pd.DataFrame, found_types: bool) -> tuple[boo
 def _notes(found: Bouts, by_model: np.ndarray, found_types: bool) -> list[str]:
     notes = []
     if by_model.any():
-        which = (
-            "A model sorted the calls into these groups"
-            if found_types
-            else f"A model gave {by_model.sum():,} of the labels"
-        )
-        notes.append(f"{which}. Wrong labels and other sounds raise the entropy, and make up rare transitions.")
+        which = "sorted the calls into these groups" if found_types else f"gave {by_model.sum():,} of the labels"
+        notes.append(f"A model {which}. Wrong labels and other sounds raise the entropy, and make up rare transitions.")
     if breaks := int((found.events["label"] == "").sum()):
         notes.append(f"The chain is broken at {counted(breaks, 'call')}: skipped, or without one clear type.")
     if breaks > len(found.events) / 2 and not found_types:
@@ -192,7 +188,7 @@ def sequences(
     """
     if shuffles is not None and shuffles < 19:
         raise CallmapError(f"shuffles={shuffles} cannot give a p of 0.05. Give at least 19.")
-    labels, by_model = study.labels, study.reviews.labelled_by == "model"
+    labels, by_model = study.labels, study.by_model
     timed = study if bout_gap_s is None else study.vary(bout_gap_s=bout_gap_s)
     found = bouts(timed)
     if found.events.empty:

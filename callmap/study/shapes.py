@@ -11,6 +11,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
+from callmap.representation.store import restored
 from callmap.study.cache import Cache
 from callmap.study.study import Study
 from helpers import shapes
@@ -87,11 +88,9 @@ def _fit(cache: Cache, key: Any, calls: list[np.ndarray], options: dict[str, Any
         floor = shapes.noise_floor(calls, seed=options["seed"])
         return {k: np.asarray(v) for k, v in (asdict(shapes.fit_shape(calls, **options)) | {"floor": floor}).items()}
 
-    parts: dict[str, Any] = {
-        name: array if array.ndim else array.item() for name, array in cache.arrays("shape", key, compute).items()
-    }
-    floor = parts.pop("floor")
-    return shapes.ShapeFit(**parts), floor
+    arrays = cache.arrays("shape", key, compute)
+    floor = float(arrays.pop("floor"))
+    return restored(shapes.ShapeFit, arrays), floor
 
 
 def _forget_old_fits(cache: Cache, *, keep: int) -> None:

@@ -59,8 +59,8 @@ def bouts(study: Study, *, labels: Any = None) -> Bouts:
     """
     rows = _on_one_channel(in_recordings(study.source_rows))
     calls = rows[rows["problem"] == ""].set_index("id").loc[study.calls["id"], [*TRACK, *TIMES]]
-    calls = calls.assign(call=range(len(calls)), label=study.labels if labels is None else labels).reset_index(
-        drop=True
+    calls = calls.reset_index(drop=True).assign(
+        call=range(len(calls)), label=study.labels if labels is None else labels
     )
     skipped = _skipped(rows)
     slowed = dict(zip(calls["filename"].tolist(), study.clips.expansions, strict=True))
