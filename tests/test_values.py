@@ -241,6 +241,12 @@ def test_a_list_with_no_header_keeps_its_first_line(folder, line, labels):
     assert rows_of(folder)[["filename", "label"]].to_numpy().T.tolist() == [list(NAMES), labels]
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_table_with_only_a_header_is_passed_over_quietly(folder):
+    (folder / "log.csv").write_text("file,first,second\n")
+    assert len(rows_of(folder, TIMED)) == 12
+
+
 def test_a_bare_list_of_files_is_a_source_only_when_given(folder):
     (folder / "list.txt").write_text("a.wav\n")
     assert [len(rows_of(source)) for source in (folder, folder / "list.txt")] == [2, 1]

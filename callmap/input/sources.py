@@ -105,7 +105,8 @@ def _listed(table: Path, path: Path, audio: Path | None) -> Source:
     if not (folder := folder_of(rows.loc[rows["problem"] == "", "filename"], path, audio)):
         raise AudioNotFoundError(f"Some of the recordings that {table} lists are gone. {cure}")
     note = (
-        f"The calls and labels are those that an earlier callmap read, kept in {table}. Edits to {path} have no effect."
+        f"The calls and labels come from {table}, as an earlier callmap read them. This one would read {path} "
+        "differently, and perhaps better. Edits there have no effect."
     )
     return Source(rows, folder, [f"{note} {cure}"], bool(rows["problem"].str.contains("min_confidence").any()))
 

@@ -45,6 +45,8 @@ def _spans(table: pd.DataFrame, roles: Roles) -> tuple[np.ndarray, np.ndarray]:
 
 def by_values(table: pd.DataFrame, roles: Roles, keys: list[Key], recordings: Recordings) -> list[Roles]:
     """List the likeliest pairs of columns whose values could be calls in the recordings that `keys` name, one a row."""
+    if not keys:  # only the headers can speak
+        return [reading for score, reading in _readings(table, roles) if score > 1]
     table, keys = table[:SAMPLE_ROWS], keys[:SAMPLE_ROWS]
     files = pd.factorize(pd.Series(keys))[0]
     several = 2 * len(set(keys)) <= len(keys)
