@@ -132,7 +132,7 @@ def assert_as_saved(study, then):
 
 @pytest.mark.parametrize("name", READINGS)
 def test_a_study_keeps_the_calls_and_labels_that_an_earlier_release_read(tmp_path, name):
-    folder = stored("stored_readings", tmp_path) / "studies" / name
+    folder = stored("stored_readings", tmp_path) / "saved" / name
     then, skipped = pd.read_csv(folder / "calls.csv", dtype=str, na_filter=False), pd.read_csv(folder / "skipped.csv")
     for _ in ("as it was saved", "after a run"):
         study = Study.open(folder)
@@ -146,7 +146,7 @@ def test_a_study_keeps_the_calls_and_labels_that_an_earlier_release_read(tmp_pat
 
 @pytest.mark.parametrize("name", ["constant", "regions"])
 def test_decisions_alone_show_how_an_earlier_release_read_the_source(tmp_path, name):
-    folder = stored("stored_readings", tmp_path) / "studies" / name
+    folder = stored("stored_readings", tmp_path) / "saved" / name
     then = pd.read_csv(folder / "calls.csv", dtype=str, na_filter=False)
     for result in ("settings.toml", "calls.csv", "skipped.csv"):
         (folder / result).unlink()
@@ -154,7 +154,7 @@ def test_decisions_alone_show_how_an_earlier_release_read_the_source(tmp_path, n
 
 
 def test_a_read_only_study_whose_source_is_now_refused_opens(tmp_path, read_only):
-    folder = stored("stored_readings", tmp_path) / "studies/versions"
+    folder = stored("stored_readings", tmp_path) / "saved/versions"
     read_only(folder)
     assert_as_saved(Study.open(folder), pd.read_csv(folder / "calls.csv", dtype=str, na_filter=False))
 
@@ -166,8 +166,8 @@ def test_edits_and_new_settings_still_count_in_a_study_of_an_earlier_release(tmp
         table = pd.read_csv(path)
         labels = ["x", "y"] * 5 if name != "constant" else ["call"] * 9 + ["x"]
         table.assign(before=table.get("label", ""), **{column: labels}).to_csv(path, index=False)
-        assert Study(home / "studies" / name).source_labels.tolist() == labels
-    assert set(Study(home / "studies/ambiguous", label_column="cluster").source_labels) == {"x", "y"}
+        assert Study(home / "saved" / name).source_labels.tolist() == labels
+    assert set(Study(home / "saved/ambiguous", label_column="cluster").source_labels) == {"x", "y"}
     for afresh in ({"fresh": True}, {"name_pattern": "{individual}"}):
         with pytest.raises(CallmapError, match="Keep one of them"):
-            _ = Study(home / "studies/versions", **afresh).calls
+            _ = Study(home / "saved/versions", **afresh).calls

@@ -7,6 +7,7 @@ from typer import Option
 
 from callmap import files
 from callmap.presentation.commands import Changes, StudyFolder, open_study, parse_changes
+from callmap.text import counted
 from helpers.errors import CallmapError
 from helpers.log import log
 
@@ -119,4 +120,4 @@ def export(
         written = write_tables(opened, out, column=column)
     else:
         written = export_annotations(opened.table(), out, kind=to, column=column)
-    log.info("Wrote %d files to %s", len(written), out)
+    log.info("Wrote %s to %s", counted(len(written), "file"), out)
