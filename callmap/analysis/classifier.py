@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
+from threadpoolctl import threadpool_limits
 
 from callmap.text import quote_list
 from helpers.errors import NotDefinedError
@@ -34,7 +35,8 @@ def regression(points: np.ndarray, codes: np.ndarray) -> np.ndarray:
     if not codes.any():
         return np.zeros((1 + points.shape[1], 1))
     scale = np.sqrt(points.var(axis=0, dtype=float).sum()) or 1.0
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    # In so small a problem, threads spend far longer waiting for each other than they save.
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         warnings.filterwarnings("ignore", "The number of unique classes")
         model = LogisticRegression(C=C, class_weight="balanced").fit(points / scale, codes)
     weights = np.vstack([model.intercept_, model.coef_.T / scale])
