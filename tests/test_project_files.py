@@ -22,9 +22,16 @@ def test_every_setting_is_documented():
 
 
 def test_links_in_the_docs_lead_somewhere():
-    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "data/README.md"]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http)([^)#]+)", text(page))]
-    assert links and [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+    def leads_somewhere(page, path, anchor):
+        target = page.parent / path if path else page
+        if not anchor or not target.exists():
+            return target.exists()
+        headings = re.findall(r"^#+ (.*)", text(target), re.MULTILINE)
+        return anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "data/README.md", ROOT / "notebooks/README.md"]
+    links = [(page, *link) for page in pages for link in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text(page))]
+    assert links and [(link[0].name, *link[1:]) for link in links if not leads_somewhere(*link)] == []
 
 
 def test_no_files_import_each_other_in_a_circle():

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array, triu
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import pdist
+from threadpoolctl import threadpool_limits
 
 from callmap.analysis.borders import Groups, centres_of, crossing, rows_of, usual_distance
 
@@ -27,7 +28,7 @@ def k_means(points: np.ndarray, k: int, *, seed: int = 0) -> Any:
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return KMeans(min(k, len(points)), n_init=1, random_state=seed).fit(points)
 
 
