@@ -61,6 +61,14 @@ def test_clips_are_not_searched_unless_asked(study, tmp_path):
         study.project("clips", fmax_hz=4000)
 
 
+def test_one_box_among_the_studys_calls_does_not_change_how_new_ones_are_measured(study):
+    calls = pd.read_csv("known/calls.csv")
+    calls.loc[1:, ["low_hz", "high_hz"]] = np.nan
+    calls.to_csv("known/calls.csv", index=False)
+    mostly_unboxed = Study("known", out="study")
+    assert "high_hz" in mostly_unboxed.calls and "high_hz" not in mostly_unboxed.project("new").calls
+
+
 def test_corrections_in_raven_come_back_as_a_persons(study):
     study.save(only_map=True)
     assert main(["project", "study", "new", "--out", "season/calls.csv", "--to", "raven"]) == 0

@@ -78,7 +78,8 @@ def read(
     if not as_clips and (options.keys() - Settings.model_fields or _are_recordings(files, listed.audio_folder, known)):
         of_study = {"channel": settings.channel, **segmentation.options_used(known)}
         listed = read_with(reading.model_copy(update={"label_folder": 0}))  # a recording's folder is no label
-        listed = _searched(listed, whole, SegmentOptions.of(**of_study | options), boxes="high_hz" in known)
+        boxes = "high_hz" in known and known["high_hz"].notna().mean() > 0.5  # a few may have been drawn in Raven
+        listed = _searched(listed, whole, SegmentOptions.of(**of_study | options), boxes=boxes)
     elif unused := sorted(options.keys() - rest.keys()):
         raise CallmapError(f"{unused[0]} cannot be changed here: it is for finding calls, and these are already cut.")
     return measured_calls(listed, reading).covering(settings.fmax_hz or 0), settings
