@@ -109,6 +109,17 @@ def test_labels_given_since_reach_everything_and_are_marked(tmp_path, monkeypatc
     assert "1 decision: the row is incomplete" in section(page, "reviews")
 
 
+def test_a_new_name_leaves_labels_independent_but_a_merger_does_not_and_junk_is_no_new_label(clips):
+    study = Study(clips, out=clips.parent / "study")
+    study.relabel("up", "rise")
+    assert study.classifier_score.independent and not parts.labelling(study).caveat
+    assert "36 calls, 4 callers" in study.classifier_score.sentence
+    study.review([1], not_a_call=True)
+    assert parts.labelling(study).changed == 12
+    study.relabel("flat", "rise")
+    assert not study.classifier_score.independent and parts.labelling(study).caveat
+
+
 def test_a_section_that_fails_costs_only_itself_but_bad_input_stops_the_report(tmp_path, monkeypatch):
     def fail_with(error):
         def build(study):

@@ -205,7 +205,8 @@ class ClassifierScore:
     def sentence(self) -> str:
         """The result, worded for a paper."""
         recall = self.labels()["recall"].drop(JUNK, errors="ignore")
-        tested, sample = recall.count(), f"; {self.units:,} {self.left_out}"
+        tested, calls = recall.count(), (~np.isin(self.truth, [JUNK, *self.untested])).sum()
+        sample = f"; {calls:,} calls" + f", {self.units:,} {self.left_out}" * (self.left_out != "calls")
         whose = "calls" if self.left_out == "calls" else f"the calls from {self.left_out}"
         parts = [
             f"A classifier recovered the label of {self.balanced_accuracy:.0%} of {whose} left out of its training "

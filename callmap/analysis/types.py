@@ -131,7 +131,7 @@ class Types:
         if self.follows:
             parts.append(f"The groups largely follow the {self.follows}, and may reflect those and not types of call.")
         elif self.units != "callers":
-            parts.append("Callers were not told apart, so differences between animals may play a part.")
+            parts.append("If several animals called, differences between them may play a part.")
         return " ".join(filter(None, parts))
 
     def cut(self, count: int) -> np.ndarray:

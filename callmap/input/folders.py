@@ -180,7 +180,7 @@ def tables_in(
     if passed_over := [name for name in kinds["output"] if not is_study((root / name).parent)]:
         notes.append(
             f"Passed over, as callmap's own output: {quote_list(passed_over, most=3)}. To use such a file, with any "
-            "changes that you made to it, give it as the source, or name it or its folder in more_calls."
+            "changes that you made to it, give it as the source or in more_calls. For annotations, give their folder."
         )
     if ignored := [name for name in kinds["stray"] | kinds["side table"] | untimed if name not in call_tables]:
         notes.append(f"Ignored, as neither audio, call table nor annotations: {quote_list(ignored, most=3)}.")

@@ -8,6 +8,7 @@ import pandas as pd
 
 from callmap.study.calls import count_reasons
 from callmap.study.folder import REVIEWS
+from callmap.study.results import only_renamed
 from callmap.study.study import Study
 from callmap.text import counted
 from helpers.log import log
@@ -59,7 +60,8 @@ def log_skipped(skipped: pd.DataFrame, where: Path) -> None:
 def log_calls(study: Study) -> None:
     """Say what was read, with which settings, and what became of the decisions."""
     labels, callers = (len(set(values) - {""}) for values in (study.labels, study.callers))
-    log.info("%s calls, %d labels, %d callers. %s", f"{len(study.calls):,}", labels, callers, study.credit)
+    counts = counted(len(study.calls), "call"), counted(labels, "label"), counted(callers, "caller")
+    log.info("%s, %s, %s. %s", *counts, study.credit)
     for note in study.notes:
         log.info("%s", note)
     for word, values in (("label", study.labels[~study.reviews.not_a_call]), ("caller", study.callers)):
@@ -73,7 +75,7 @@ def log_calls(study: Study) -> None:
     log.info("Settings: %s, distance=%s%s", chosen, study.settings.distance, origin)
 
     changed = (study.labels != study.source_labels)[~study.by_model & ~study.reviews.not_a_call].sum()
-    if changed:
+    if changed and not only_renamed(study.human_labels, study.source_labels):
         log.info("People gave or changed %s. Scores on those are not independent.", counted(changed, "label"))
     if study.by_model.any():
         log.info("A model gave %s, and no headline score uses them.", counted(study.by_model.sum(), "label"))

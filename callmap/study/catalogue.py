@@ -38,7 +38,7 @@ def catalogue(study: Study) -> pd.DataFrame:
         A row for each group, with the columns
 
         - `calls`, and `callers`: how many known callers made it.
-        - `duration_ms`: the median of all its calls.
+        - `duration_ms`: the median of all its calls as they were cut, with any silence around them.
         - `pitch_hz` and `peak_hz`: the median fundamental and loudest frequency of up to 12 random calls. The pitch
           is NaN if most of them have none.
         - `label` and `label_share`: its commonest label from the source or a person, and that label's share of its

@@ -37,6 +37,12 @@ def if_defined(compute: Callable[[], Any]) -> Any:
     return None
 
 
+def only_renamed(labels: np.ndarray, source: np.ndarray) -> bool:
+    """Tell whether `labels` sort the labelled calls just as the `source`'s do, and so owe nothing to the map."""
+    pairs = {("", ""), *zip(labels[labels != ""], source[labels != ""], strict=True)}
+    return len(pairs) == len({new for new, _ in pairs}) == len({old for _, old in pairs})
+
+
 def headline_record(found: Headline) -> dict[str, Any]:
     """Give the headline score with its sentence."""
     return asdict(found) | {"few_labels": found.few_labels, "sentence": found.sentence}

@@ -144,7 +144,9 @@ def _notes(found: Bouts, by_model: np.ndarray, found_types: bool) -> list[str]:
     if merged := int((found.numbers >= 0).sum() - (found.events["call"] >= 0).sum()):
         notes.append(f"Merged with a call that they mostly overlap: {counted(merged, 'call')}.")
     if (found.events["individual"] == "").any():
-        notes.append("Calls of unknown callers count as one animal's in each recording, though they may be several's.")
+        notes.append(
+            "Calls of unknown callers count as one animal's in each recording, though several may have called."
+        )
     return notes
 
 

@@ -266,10 +266,8 @@ class Study(Pipeline):
     def classifier_score(self) -> ClassifierScore:
         """The `classifier`'s precision and recall, on callers or recordings that are left out in turn."""
         arrays = self._learned(classifier.held_out)
-        given = self.human_labels
-        return replace(
-            restored(ClassifierScore, arrays), independent=all((given == self.source_labels) | (given == ""))
-        )
+        independent = results.only_renamed(self.human_labels, self.source_labels)
+        return replace(restored(ClassifierScore, arrays), independent=independent)
 
     @property
     @_until_a_decision

@@ -97,6 +97,10 @@ class Comparison(Evidence):
         return self.variable.column == "individual"
 
     @property
+    def _compared(self) -> str:
+        return "callers" if self.of_callers else "groups"
+
+    @property
     def per(self) -> str:
         """What a slope is per, such as "per day"; "" for groups."""
         return {"date": "per day", "measurement": f"per unit of {self.by}"}.get(self.variable.kind, "")
@@ -193,12 +197,13 @@ class Comparison(Evidence):
         if not self.test.can_answer and self.beecher_bits is None:
             return ""
         within = f" within {self.control}" if self.design == "crossed" else ""
-        cause = "The trend" if self.per else "The groups"
+        cause = "The trend" if self.per else f"The {self._compared}"
         text = f"{cause} explained {max(self.effect_size, 0):.1%} of the variance{within} (adjusted R²)."
-        if self.classification:
+        if self.confusion is not None:
+            some = f", among {len(self.confusion)} of the {self._compared}" * (len(self.confusion) < len(self.groups))
             text += (
                 f" A linear discriminant had a balanced accuracy of {self.accuracy:.1%} on left-out {self.left_out}"
-                f" (chance {self.chance:.1%})."
+                f" (chance {self.chance:.1%}{some})."
             )
         if self.beecher_bits is not None:
             text += f" Beecher's information statistic was {self.beecher_bits:z.2f} bits."
@@ -253,7 +258,7 @@ class Comparison(Evidence):
         if self.repertoires is None or not self.repertoires.test.can_answer:
             return ""
         p, shared, count = self.repertoires.test.p, len(self.repertoires.shared), len(self.repertoires.use)
-        found = "The groups differed" if p < ALPHA else "We found no evidence that the groups differed"
+        found = f"{'The' if p < ALPHA else 'We found no evidence that the'} {self._compared} differed"
         return f"{found} in how often they used each call type ({_p(p)}); {shared} of {count} types were shared."
 
     @property
@@ -292,9 +297,10 @@ class Comparison(Evidence):
     def _notes_on_design(self) -> Iterator[str]:
         control, (_, p), *others = self.control, *self.p_by_level.items()
         if not control:
+            wanted = "days" if self.of_callers else "callers, days"
             yield (
                 "The calls are not independent if an animal or a recording gave more than one, and p, the intervals "
-                "and the accuracy are then too good. Add a column of callers, days or recordings."
+                f"and the accuracy are then too good. Add a column of {wanted} or recordings."
             )
         elif not self.test.can_answer:
             yield (

@@ -24,7 +24,6 @@ from helpers.shuffling import ALPHA
 
 LEADING = 3
 MOST_EFFECTS = 40
-TRAITS_CAPTION = "The clearest effects on acoustic traits, with 95% intervals; then three traits' means for each unit."
 
 
 @style.styled
@@ -60,7 +59,7 @@ def compare(study: Study, found: Comparison, *, ax: Any = None) -> layout.Figure
     figure, axes = layout.panels(len(drawers), size=(side + 1.7, side + 0.7), columns=2, margin=0, ax=ax)
     for draw, panel in zip(drawers, axes, strict=True):
         draw(panel, found)
-    caption = f"In turn: {'; '.join(drawers.values())}."
+    caption = f"The figure shows {'; then '.join(drawers.values())}."
     return _finish(figure, found, caption, f"Shuffled: {found.shuffled}.", found.background_note)
 
 
@@ -90,7 +89,9 @@ def traits(study: Study, found: Comparison, *, ax: Any = None) -> layout.Figure:
     for panel, trait in zip(axes[1:], found.leading["trait"], strict=False):
         _points(panel, found, trait)
     marks = "† Not measured on many calls, or follows the signal-to-noise ratio." * any(found.traits["mark"])
-    return _finish(figure, found, TRAITS_CAPTION, f"Filled: p < {ALPHA}, adjusted for all traits.", marks)
+    means = f"the means of the {found.control}" if found.control else "each call"
+    caption = f"The clearest effects on acoustic traits, with 95% intervals; then, for three traits, {means}."
+    return _finish(figure, found, caption, f"Filled: p < {ALPHA}, adjusted for all traits.", marks)
 
 
 def figures(study: Study) -> dict[str, Callable[[], layout.Figure]]:

@@ -16,7 +16,7 @@ def build(study: Study) -> Section | None:
     if not given.labelled and not given.changed and not study.reviews.not_a_call.any():
         return None
     by_model = study.by_model
-    by_person = (study.labels != study.source_labels) & ~by_model
+    by_person = (study.labels != study.source_labels) & ~by_model & ~study.reviews.not_a_call
     calls = pd.DataFrame({"caller": study.callers, "person": by_person, "model": by_model}).replace(
         {"caller": {"": None}}
     )

@@ -9,6 +9,7 @@ import numpy as np
 
 from callmap.presentation import closeups, listening
 from callmap.presentation.plots.of_study import call_title
+from callmap.study.results import only_renamed
 from callmap.study.study import Study
 from helpers.errors import CallmapError, NotDefinedError
 from helpers.labels import encode
@@ -79,11 +80,13 @@ class Labelling:
     names : list of str
         The current labels.
     labelled, changed, by_model : int
-        Calls that have a label; whose label is not the source's; and whose label a model gave.
+        Calls that have a label; whose label is not the source's, junk aside; and whose label a model gave.
     headline : (calls,) array of str
         The labels for headline scores: the source's if it has any, else people's. Never a model's.
     independent : bool
         Whether `headline` is the source's.
+    follow_sound : bool
+        Whether the current labels differ from the source's by more than their names.
     """
 
     names: list[str]
@@ -92,11 +95,12 @@ class Labelling:
     by_model: int
     headline: np.ndarray
     independent: bool
+    follow_sound: bool
 
     @property
     def caveat(self) -> str:
         """Small print for a figure of scores on the current labels; empty if they are the source's."""
-        if not self.changed:
+        if not self.follow_sound:
             return ""
         share = f", {self.by_model:,} of them by a model" if self.by_model else ""
         return f"Not independent: {self.changed:,} of these labels came from callmap's review{share}."
@@ -109,10 +113,11 @@ def labelling(study: Study) -> Labelling:
     return Labelling(
         names=encode(labels)[0],
         labelled=int((labels != "").sum()),
-        changed=int(((labels != source) | by_model).sum()),
+        changed=int(((labels != source) & ~study.reviews.not_a_call | by_model).sum()),
         by_model=int(by_model.sum()),
         headline=source if independent else np.where(by_model, "", labels),
         independent=independent,
+        follow_sound=not only_renamed(labels, source),
     )
 
 
