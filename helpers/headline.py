@@ -84,12 +84,12 @@ class Headline:
     @property
     def sentence(self) -> str:
         """The result, worded for a paper."""
-        others = f" from other {self.across}" if self.units else ", copies of it aside," if self.across else ""
+        others = f" from other {self.across}" if self.units else ", copies aside," if self.across else ""
         interval = "" if self.low is None else f"95% CI {self.low:.1f} to {self.high:.1f}; "
         sample = f"{self.calls:,} calls" + (f" from {self.units:,} {self.across}" if self.units else "")
         parts = [
-            f"Of a call's {self.k} nearest neighbours{others or ','} {self.S:.1f}% shared its label "
-            f"(S, averaged over labels; {interval}chance {self.chance:.1f}%; {sample})."
+            f"Of the {self.k} calls{others} that were most like a call, {self.S:.1f}% shared its label "
+            f"(the score S, with labels weighted equally; {interval}chance {self.chance:.1f}%; {sample})."
         ]
         if self.scored_labels < self.labels:
             reason = f"in more than one of the {self.across}" if self.units else "more than once"

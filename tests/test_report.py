@@ -162,7 +162,7 @@ def test_labels_that_differ_only_in_their_recordings_are_exposed(tmp_path):
     page = BeautifulSoup(report.render_report(Study(tmp_path / "calls.csv", out=tmp_path / "study")), "html.parser")
     assert "These labels follow the recording: a, b." in " ".join(page.get_text().split())
     assert "Background alone 100.0" in " ".join(page.find(id="scores").find_next("table").get_text(" ").split())
-    assert "The background alone tells the labels apart" in page.find(id="summary").get_text()
+    assert "The background noise alone scored 100.0%" in page.find(id="summary").get_text()
 
 
 def test_a_long_call_is_played_whole_and_kept_small(tmp_path):

@@ -115,18 +115,19 @@ class Types:
         calls = counted(int(sizes.sum()), "call")
         if sizes.sum() < borders.FEWEST_CALLS:
             return f"With {calls}, there were too few to sort into groups or to look for gaps."
-        listening = f"sorted by sound into {counted(self.count, 'group')} for listening, a number that is not a finding"
+        listening = f"sorted into {counted(self.count, 'group')} only for listening, which is not a count of types"
         if self.parted > 1:
             each = f"{sizes.min():,} to " * int(np.ptp(sizes) > 0) + f"{sizes.max():,} calls each"
-            parts = [f"Clear gaps in sound parted the {calls} into {self.parted} sets, of {each}."]
+            parts = [f"Clear gaps in acoustic similarity parted the {calls} into {self.parted} sets, of {each}."]
             parts.append("A set may hold several types." if self.sure else f"The calls were {listening}.")
         else:
             seen = self.follows and (self.borders["width"] > borders.WIDE).any()
             other = f" other than between {self.follows}" if seen else ""
             parts = [
-                f"No clear gap in sound was found among the {calls}{other}, so no number of call types is claimed.",
+                f"No clear gap in acoustic similarity was found among the {calls}{other}, so no number of call types",
+                "is claimed. Types that grade into each other may still exist.",
                 "Among so few calls, only a very wide gap would show." * int(sizes.sum() < borders.ENOUGH_CALLS),
-                f"They were {listening}.",
+                f"The calls were {listening}.",
             ]
         if self.follows:
             parts.append(f"The groups largely follow the {self.follows}, and may reflect those and not types of call.")
