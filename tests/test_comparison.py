@@ -201,7 +201,7 @@ def test_unlabelled_calls_are_compared_by_their_found_types(table, tmp_path):
     study = Study(table, out=tmp_path / "study", label_column="none", n_types=2)
     found = compare(study, "sex")
     assert list(found.repertoires.use.index) == ["0", "1"]
-    assert "groups that were found from the sound" in found.sentence
+    assert "groups that were found from the sound" in found.sentence and "types were shared" not in found.sentence
 
 
 def test_callers_are_never_compared_in_a_space_that_hides_them(study):

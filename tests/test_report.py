@@ -40,7 +40,8 @@ def test_a_full_report(tmp_path):
     study.review([1], LABELS[1], reviewer="test")
     page = BeautifulSoup(report.write_report(study).read_bytes(), "html.parser")
 
-    assert {label.get_text() for label in page.select(".label")} == {*LABELS, "(no label)"}
+    named = {label.get_text() for label in page.select(".label") if label.parent.name != "h3"}  # those are groups
+    assert named == {*LABELS, "(no label)"}
     assert not page.select("script, .label b, .absent")
     assert all(tag["src"].startswith("data:") for tag in page.select("[src]"))
     assert all(tag["href"].startswith(("#", "data:")) for tag in page.select("[href]"))

@@ -91,3 +91,6 @@ def test_corrections_in_raven_come_back_as_a_persons(study):
     assert "share_rise" in Study.open("study").project("new").calls
     assert main(["project", "study", "new", "--out", "season/calls.csv", "--to", "raven"]) != 0
     assert "rise" in set(pd.read_csv(path, sep="\t")["Annotation"])
+    table[1:].to_csv(path, sep="\t", index=False)
+    with pytest.raises(CallmapError, match="or of more_calls were added, changed or lost"):
+        Study.open("study")

@@ -62,7 +62,8 @@ def refuse_stale(recipe: Recipe, now: dict[str, Any]) -> None:
     if "settings_hash" in changed:
         raise StaleStudyError(f"{since} its settings.toml was edited.", folder=folder)
     if "audio_hash" in changed:
-        what = f"calls of {recipe.source}" + (" or their features" if "features_file" in recipe.given else "")
+        others = {"more_calls": " or of more_calls", "features_file": " or their features"}
+        what = f"calls of {recipe.source}" + "".join(words for name, words in others.items() if name in recipe.given)
         raise StaleStudyError(f"{since} {what} were added, changed or lost.", folder=folder)
     if "source_hash" in changed:
         log.info("%s its source was edited. The files there are outdated until it is run again.", since)

@@ -259,7 +259,8 @@ class Comparison(Evidence):
             return ""
         p, shared, count = self.repertoires.test.p, len(self.repertoires.shared), len(self.repertoires.use)
         found = f"{'The' if p < ALPHA else 'We found no evidence that the'} {self._compared} differed"
-        return f"{found} in how often they used each call type ({_p(p)}); {shared} of {count} types were shared."
+        tally = "" if self.found_types else f"; {shared} of {count} types were shared"  # their number is no finding
+        return f"{found} in how often they used each call type ({_p(p)}){tally}."
 
     @property
     def types_note(self) -> str:

@@ -88,7 +88,10 @@ def project(
 
     for path in (out, skipped_path(out)):
         files.check_replaceable(path, writer="project")
-    result = open_study(study).project(source, audio=audio, **parse_changes(changes))
+    opened = open_study(study)
+    if not any(opened.human_labels):
+        log.info("The study has no labels to learn from, so the new calls get a place on its map but no label.")
+    result = opened.project(source, audio=audio, **parse_changes(changes))
     for note in result.notes:
         log.info("%s", note)
     if annotations := result.save(out, to=to):
