@@ -22,7 +22,7 @@ def test_it_says_when_it_rests_on_few_labels():
 def test_copies_are_not_each_others_neighbours():
     rng, copies = np.random.default_rng(0), np.repeat(np.arange(100), 6)
     found = headline(rng.normal(size=(100, 4))[copies], copies % 2, {"copies": copies})
-    assert 35 < found.S < 65 and "copies of it aside" in found.sentence
+    assert 35 < found.S < 65 and "copies aside" in found.sentence
 
 
 def test_a_unit_that_shares_no_label_is_passed_over_and_named():

@@ -8,7 +8,7 @@ import pandas as pd
 from callmap.input.check import DataCheck, check_data
 from callmap.study.study import Study
 
-TWIN = 0.3  # of the way to a call's tenth neighbour: a nearer call is worth comparing sample by sample
+NEAR_COPY = 0.3  # of the way to a call's tenth neighbour: a nearer call is worth comparing sample by sample
 FEWEST, MOST = 5, 10  # calls of one label by one caller
 MOST_CALLERS, MOST_LABELS = 8, 15
 LEAST_AGREEMENT = 0.2  # a cosine: 1 for the same sounds, and about 0 for unrelated ones
@@ -50,7 +50,7 @@ def _is_copy(one: np.ndarray, other: np.ndarray) -> bool:
 def _copies(study: Study) -> list[int]:
     """Find the calls that repeat another's samples at a different gain."""
     calls, nearest = study.calls, study.space.neighbours(10)
-    rows, places = np.nonzero((nearest.distances <= TWIN * nearest.distances[:, -1:]) & (nearest.indices >= 0))
+    rows, places = np.nonzero((nearest.distances <= NEAR_COPY * nearest.distances[:, -1:]) & (nearest.indices >= 0))
     pairs = np.unique(np.sort(np.column_stack([rows, nearest.indices[rows, places]])), axis=0)
     first, second = (calls.iloc[side].reset_index() for side in pairs.T)
 
