@@ -9,7 +9,7 @@ from bs4 import BeautifulSoup
 from matplotlib.text import Text
 from test_plots import LABELS, write_tones
 
-from callmap.presentation import report
+from callmap.presentation import report, results
 from callmap.presentation.report import parts, skipped, suspects
 from helpers import CallmapError, Study, evaluation
 from helpers.errors import NotDefinedError
@@ -150,7 +150,7 @@ def test_an_edited_report_is_kept(tmp_path):
     assert path.read_text() == "my notes"
 
 
-def test_labels_that_differ_only_in_their_recordings_are_exposed(tmp_path):
+def test_labels_that_differ_only_in_their_recordings_are_exposed(tmp_path, caplog):
     rng, rows = np.random.default_rng(0), ["filename,onset_s,offset_s,label"]
     for number in range(10):
         sound = rng.normal(0, (0.002, 0.02)[number % 2], 20_000)
@@ -164,6 +164,11 @@ def test_labels_that_differ_only_in_their_recordings_are_exposed(tmp_path):
     assert "These labels follow the recording: a, b." in " ".join(page.get_text().split())
     assert "Background alone 100.0" in " ".join(page.find(id="scores").find_next("table").get_text(" ").split())
     assert "The background noise alone scored 100.0%" in page.find(id="summary").get_text()
+    study = Study(tmp_path / "calls.csv", out=tmp_path / "study")
+    study.save()
+    with caplog.at_level("INFO", "callmap"):
+        results.log_scores(study)
+    assert "The background noise alone scored 100.0%" in caplog.text
 
 
 def test_a_long_call_is_played_whole_and_kept_small(tmp_path):

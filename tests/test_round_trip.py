@@ -133,3 +133,13 @@ def test_the_table_of_project_comes_back_as_a_models(study):
     second = Study("season/checked.csv", out="second")
     assert second.human_labels[:2].tolist() == ["edited", "typed"] and set(second.human_labels[2:]) == {""}
     assert second.by_model.sum() == (table["predicted_label"][2:] != "").sum() > 0
+
+
+def test_a_second_batch_does_not_push_the_first_out(clips, tmp_path):
+    (tmp_path / "more").mkdir()
+    for batch in ("first", "second"):
+        pd.read_csv(clips)[:3].to_csv(tmp_path / "more" / f"{batch}.csv", index=False)
+    options = {"out": tmp_path / "study", "more_audio": clips.parent}
+    Study(clips, more_calls=tmp_path / "more/first.csv", **options).save(only_map=True)
+    with pytest.raises(CallmapError, match=r"first\.csv, and its corrections would leave"):
+        Study(clips, more_calls=tmp_path / "more/second.csv", **options)

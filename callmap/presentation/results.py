@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from callmap.study.backgrounds import background_score, background_warning
 from callmap.study.calls import count_reasons
 from callmap.study.folder import REVIEWS
-from callmap.study.results import only_renamed
+from callmap.study.results import if_defined, only_renamed
 from callmap.study.study import Study
 from callmap.text import counted
 from helpers.log import log
@@ -85,8 +86,10 @@ def log_calls(study: Study) -> None:
         log.info('To see them, and to attach or drop them: callmap decisions "%s"', study.folder)
 
 
-def log_scores(folder: Path) -> None:
+def log_scores(study: Study) -> None:
     """Give the headlines of a saved study's scores.json."""
-    scores = json.loads((folder / "scores.json").read_bytes())
+    scores = json.loads((study.folder / "scores.json").read_bytes())
     for part in filter(None, (scores["types"], scores["headline"], scores["classifier"])):
         log.info("%s", part["sentence"])
+    if warning := background_warning(if_defined(lambda: background_score(study))):
+        log.info("%s", warning)

@@ -7,6 +7,8 @@ from callmap.settings import MIN_CALLS
 from callmap.study.study import Study
 from helpers.errors import NotDefinedError
 from helpers.evaluation import stratified_sample
+from helpers.headline import Headline, headline
+from helpers.labels import encode
 
 SAMPLE = 1_000
 PROBE = 30
@@ -37,6 +39,26 @@ def backgrounds(study: Study, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray
     if found.sum() < max(MIN_CALLS, len(sample) / 4):
         raise NotDefinedError("Most calls are cut too closely, or have only digital silence around them.")
     return sample[found], spectra[found]
+
+
+def background_score(study: Study) -> Headline:
+    """Score the labels of `study.headline` by the sound around the calls alone."""
+    labels, settings = study.headline_labels, study.settings
+    rows, spectra = backgrounds(study, encode(labels)[1])
+    # Equal spectra would otherwise be ranked by row, and tables are often sorted by label.
+    spectra = spectra + np.random.default_rng(settings.seed).normal(0, 1e-3, spectra.shape)
+    units = {noun: values[rows] for noun, values in study.units.items()}
+    return headline(spectra, labels[rows], units, k=settings.k, seed=settings.seed)
+
+
+def background_warning(score: Headline | None) -> str:
+    """Say so if a `background_score` is clearly above chance. With no interval, that is half of the way to 100."""
+    if not score or not (score.chance + 100 < 2 * score.S if score.low is None else score.chance < score.low):
+        return ""
+    return (
+        f"The background noise alone scored {score.S:.1f}%, above its own chance level of {score.chance:.1f}%, so part "
+        "of the labels' score may come from where or when the calls were recorded."
+    )
 
 
 def _measure(study: Study, sample: np.ndarray) -> np.ndarray:

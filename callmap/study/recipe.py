@@ -157,6 +157,15 @@ def _located(source: Source, out: Path | None) -> Recipe:
     return replace(study, folder=out or source)
 
 
+def _keep_corrections(earlier: str | None, now: str | None) -> None:
+    """Refuse a second batch of `more_calls` that would take the first, with people's corrections, out of the study."""
+    if earlier and now and Path(earlier).exists() and not Path(earlier).is_relative_to(now):
+        raise CallmapError(
+            f"This study already has more_calls={earlier}, and its corrections would leave the study. Move both "
+            "batches into subfolders of one folder, and give that. To drop the earlier one, unset more_calls first."
+        )
+
+
 def recall(
     source: str | Path | None,
     *,
@@ -181,6 +190,7 @@ def recall(
 
     changes = with_absolute_paths(changes, earlier.folder)
     given = overridden(overridden(remembered, lines), changes)
+    _keep_corrections(remembered.get("more_calls"), given.get("more_calls"))
     kept = tuple(name for name in given if name not in lines and name not in changes)
     if kept:
         log.info("Keeping this study's earlier settings: %s.", ", ".join(f"{name}={given[name]}" for name in kept))

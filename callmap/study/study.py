@@ -303,10 +303,13 @@ class Study(Pipeline):
     @_until_a_decision
     def headline(self) -> Headline:
         """The score to quote. It is of the source's labels or, marked as not independent, of people's."""
-        independent = bool((self.source_labels != "").any())
-        labels = self.source_labels if independent else self.human_labels
-        found = headline(self.space, labels, self.units, k=self.settings.k, seed=self.settings.seed)
-        return replace(found, independent=independent)
+        found = headline(self.space, self.headline_labels, self.units, k=self.settings.k, seed=self.settings.seed)
+        return replace(found, independent=bool(self.source_labels.any()))
+
+    @property
+    def headline_labels(self) -> np.ndarray:
+        """The labels that headline scores are of, shape (calls,): the source's if it has any, else people's."""
+        return self.source_labels if self.source_labels.any() else self.human_labels
 
     @property
     @_until_a_decision

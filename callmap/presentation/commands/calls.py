@@ -70,7 +70,7 @@ def run(
             report = results.write_results(study)
             for warning in check(study).warnings:
                 log.info("Warning: %s", warning)
-            results.log_scores(study.folder)
+            results.log_scores(study)
             log.info("Done. Open %s", report)
 
 

@@ -98,7 +98,7 @@ def call_map(
 ) -> Figure:
     """Draw the calls on the study's map, coloured by a column of `study.table()` or by a value for each call."""
     values = _column(study, colour_by) if isinstance(colour_by, str) else colour_by
-    if list(values) == list(study.labels):
+    if np.array_equal(values, study.labels):
         options.setdefault("by_model", study.by_model)
     elif getattr(values, "name", None) in UNGROUPED:
         options |= {"colours": palette.colours(values, palette=palette.OTHER_PALETTE), "empty": UNGROUPED[values.name]}

@@ -109,14 +109,13 @@ class Labelling:
 def labelling(study: Study) -> Labelling:
     """Tell where a study's current labels come from."""
     labels, source, by_model = study.labels, study.source_labels, study.by_model
-    independent = bool((source != "").any())
     return Labelling(
         names=encode(labels)[0],
         labelled=int((labels != "").sum()),
         changed=int(((labels != source) & ~study.reviews.not_a_call | by_model).sum()),
         by_model=int(by_model.sum()),
-        headline=source if independent else np.where(by_model, "", labels),
-        independent=independent,
+        headline=study.headline_labels,
+        independent=bool(source.any()),
         follow_sound=not only_renamed(labels, source),
     )
 

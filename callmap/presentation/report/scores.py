@@ -3,17 +3,15 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from callmap.analysis.confounds import following_recordings
 from callmap.presentation import plots
 from callmap.presentation.report.parts import Section, attempt, labelling
-from callmap.study.backgrounds import backgrounds
+from callmap.study.backgrounds import background_score, background_warning
 from callmap.study.study import Study
 from helpers import evaluation
-from helpers.headline import Headline, across, headline
-from helpers.labels import encode
+from helpers.headline import across, headline
 
 TITLE = "Do the labels hold together?"
 LINK = "Scores"
@@ -33,13 +31,14 @@ def build(study: Study) -> Section:
     baselines = {
         "The calls' sound": found,
         "Duration alone": headline(durations, given.headline, study.units, k=k, seed=seed),
-        "Background alone": attempt(_background, study, given.headline),
+        "Background alone": attempt(background_score, study),
     }
     among_all = evaluation.neighbour_scores(study.space, given.headline, k=k)
     scores = scores_across(study, given.headline)[1] or among_all
     units = iter(study.units.values())  # the largest first
     facts |= {
         "baselines": baselines,
+        "background_warning": background_warning(baselines["Background alone"] or None),
         "scores": scores,
         "among_all": among_all,
         "chance": evaluation.chance_level(scores, next(units, None), within=list(units), seed=seed),
@@ -50,15 +49,6 @@ def build(study: Study) -> Section:
     table = table.astype({"low": float, "high": float})
     note = "" if found.independent else "Not independent: these labels were given in callmap."
     return Section(facts, {"scores": partial(plots.baselines, table, group_name=found.across, note=note)})
-
-
-def _background(study: Study, labels: np.ndarray) -> Headline:
-    """Score the sound around the calls."""
-    rows, spectra = backgrounds(study, encode(labels)[1])
-    # Equal spectra would otherwise be ranked by row, and tables are often sorted by label.
-    spectra = spectra + np.random.default_rng(study.settings.seed).normal(0, 1e-3, spectra.shape)
-    units = {noun: values[rows] for noun, values in study.units.items()}
-    return headline(spectra, labels[rows], units, k=study.settings.k, seed=study.settings.seed)
 
 
 def scores_across(study: Study, labels: Any) -> tuple[str, Any]:
