@@ -34,11 +34,12 @@ def regression(points: np.ndarray, codes: np.ndarray) -> np.ndarray:
 
     if not codes.any():
         return np.zeros((1 + points.shape[1], 1))
-    scale = np.sqrt(points.var(axis=0, dtype=float).sum()) or 1.0
+    # Longer coordinates weaken the penalty just as the option C does, which scikit-learn is withdrawing.
+    scale = np.sqrt(points.var(axis=0, dtype=float).sum() / C) or 1.0
     # In so small a problem, threads spend far longer waiting for each other than they save.
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         warnings.filterwarnings("ignore", "The number of unique classes")
-        model = LogisticRegression(C=C, class_weight="balanced").fit(points / scale, codes)
+        model = LogisticRegression(class_weight="balanced").fit(points / scale, codes)
     weights = np.vstack([model.intercept_, model.coef_.T / scale])
     return np.hstack([0 * weights, weights]) if weights.shape[1] == 1 else weights
 
