@@ -130,6 +130,12 @@ def test_a_tag_in_an_old_encoding_does_not_stop_a_file(tmp_path):
     np.testing.assert_array_equal(whole(path)[0], plain)
 
 
+@pytest.mark.parametrize("seed", [294, 299, 551])  # clips that FFmpeg, left to guess, takes for another format
+def test_a_very_short_mp3_is_read(tmp_path, seed):
+    sf.write(tmp_path / "a.mp3", np.random.default_rng(seed).normal(0, 0.1, (2500, 2)), 44100)
+    assert len(whole(tmp_path / "a.mp3")[0]) == 2500
+
+
 def test_an_mp3_with_no_length_header_is_read_to_its_end(tmp_path):
     encode(tmp_path / "loud.mp3", "libmp3lame", bit_rate=128000, write_xing="0", id3v2_version="0")
     encode(tmp_path / "lean.mp3", "libmp3lame", bit_rate=16000, write_xing="0", id3v2_version="0")

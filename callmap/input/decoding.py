@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 UNREADABLE = "unreadable file: damaged, or not audio"
 MAX_SPOOL_BYTES = 32 * 2**30
 MAX_GAP_S = 60
+MP3_SYNC, MP3_SYNC_MASK = 0xFFE2, 0xFFE6  # how a frame of MPEG layer III begins
 PADDING_SAMPLES = 2304  # an encoder rounds a recording up to whole frames
 
 # FFmpeg also follows playlists, which could name any file or address.
@@ -127,12 +128,16 @@ def _decode(path: str, result: Decoded) -> None:
     import av
 
     try:
-        with Path(path).open("rb") as file:  # only FFmpeg's reader of WAV knows this option, and av warns of others
-            options = _ONLY_AUDIO | ({"ignore_length": "1"} if file.read(12)[8:] == b"WAVE" else {})
+        with Path(path).open("rb") as file:
+            head = file.read(12)
+        # Only FFmpeg's reader of WAV knows this option, and av warns of others.
+        options = _ONLY_AUDIO | ({"ignore_length": "1"} if head[8:] == b"WAVE" else {})
+        # A short call is too few MP3 frames for FFmpeg to guess by, and it takes some for other formats.
+        container_format = "mp3" if int.from_bytes(head[:2]) & MP3_SYNC_MASK == MP3_SYNC else None
         location = f"file:{Path(path).absolute()}"
         # Tags are often not UTF-8. Before version 19, which has no such option, that stops av unless it is told.
         lenient: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
-        with av.open(location, container_options=options, **lenient) as container:
+        with av.open(location, format=container_format, container_options=options, **lenient) as container:
             if not container.streams.audio or container.streams.audio[0].codec_context is None:
                 raise CallmapError(UNREADABLE)
             _decode_stream(container.streams.audio[0], result)
