@@ -11,6 +11,7 @@ matplotlib.use("Agg")
 # Tests run side by side, where the libraries' threads would spend their time waiting for each other.
 for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(name, "1")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of the tests' many processes would compile the libraries
 
 
 def pytest_sessionstart(session):

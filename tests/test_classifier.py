@@ -40,8 +40,8 @@ def predicted(points, labels, rows=KNOWN):
 @pytest.mark.parametrize("n_labels", [2, 4])
 def test_confidence_is_scikit_learns_probability(n_labels):
     points, rows = calls(2), KNOWN[n_labels > KNOWN % 4]
-    scale = np.sqrt(points[rows].var(axis=0).sum())
-    model = LogisticRegression(C=classifier.C, class_weight="balanced", tol=1e-9, max_iter=1000)
+    scale = np.sqrt(points[rows].var(axis=0).sum() / classifier.C)
+    model = LogisticRegression(class_weight="balanced", tol=1e-9, max_iter=1000)
     model.fit(points[rows] / scale, KINDS[rows])
     labels, confidence = predicted(points, KINDS, rows)
     given = labels != ""

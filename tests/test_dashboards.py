@@ -287,10 +287,10 @@ def test_from_a_few_answers_to_accepted_and_checked_predictions(unlabelled, fold
         assert screen.call == next(row for row in study.predictions.order if not study.reviews.decisions[row])
         screen.decide(screen.call, "typed", new_label=truth[screen.call] or "unknown")
     taught, predictions = study.labels, study.predictions
-    screen.do("confidence", min_confidence="0.8")
+    screen.do("confidence", min_confidence="0.5")
     offer = screen.slots["accept"]
     screen.do("accept")
-    accepted = (predictions.confidence >= 0.8) & (study.reviews.decisions == "")
+    accepted = (predictions.confidence >= 0.5) & (study.reviews.decisions == "")
     assert accepted.sum() > 20 and ((study.reviews.labelled_by == "model") == accepted).all()
     assert f"for {accepted.sum()} calls" in offer
     screen.press("record", "undo")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile as sf
+from matplotlib.collections import PolyCollection
 from scipy import stats
 
 from callmap.analysis.answers import answers
@@ -198,8 +199,8 @@ def test_the_synthetic_bouts_give_back_their_recipe(tmp_path):
     assert answered[["caller", "answerer"]].to_numpy().tolist() == [["F01", "M01"], ["M02", "F02"]]
     np.testing.assert_allclose(answered["delay_s"], 0.25, atol=0.04)
     assert listen_in_order(study, result.chain().phrases(2)["calls"]).data.count("<audio") == 2
-    marks = plots.bout(study, result.bouts.rows(0)).axes[0].collections
-    assert len(marks) == len(result.bouts.rows(0))
+    bars = plots.bout(study, result.bouts.rows(0)).axes[0].findobj(PolyCollection)
+    assert len(bars) == len(result.bouts.rows(0))
 
 
 def test_the_command_writes_its_files_and_keeps_labels_as_text(tmp_path):
@@ -293,7 +294,7 @@ def test_clips_with_a_recording_and_a_start_time_are_sequences(clips, tmp_path):
         ("up", "down"),
     ]
     assert result.bouts.table()["onset_s"].round(1).tolist() == [100, 111.7] * 2
-    samples, rate = span_audio(study, result.bouts.rows(study.calls["filename"].tolist().index("audio/20.wav")))
+    samples, rate = span_audio(study, result.bouts.rows(study.calls["filename"].str.endswith("20.wav").argmax()))
     assert len(samples) / rate == pytest.approx(2.52, abs=0.02) and not samples[round(0.2 * rate)]
 
 
