@@ -77,7 +77,7 @@ def test_junk_leaves_the_other_calls_their_groups_and_numbers(separated):
     assert without_junk(found, smallest_leaf, pytest.fail).cut(found.most).max() == found.most - 2
     after = marked(kinds == 1)
     assert [set(after.assignments[kinds == kind]) for kind in range(4)] == [{0}, {-1}, {2}, {1}]
-    assert after.parted == 3
+    assert after.parted == 3 and f"leaves out {(kinds == 1).sum()} sounds marked as junk" in after.sentence
     for border, sides in zip(after.borders.itertuples(), branches(after.tree), strict=True):
         assert all({border.first, border.second} & set(side) for side in sides)
 

@@ -129,6 +129,8 @@ class Types:
                 "Among so few calls, only a very wide gap would show." * int(sizes.sum() < borders.ENOUGH_CALLS),
                 f"The calls were {listening}.",
             ]
+        if aside := int((self.sets < 0).sum()):
+            parts.append(f"This leaves out {counted(aside, 'sound')} marked as junk or like no other.")
         if self.follows:
             parts.append(f"The groups largely follow the {self.follows}, and may reflect those and not types of call.")
         elif self.units != "callers":

@@ -89,10 +89,8 @@ def _unlike_labels(study: Study) -> list[str]:
     calls = calls[calls["label"].isin(calls["label"].value_counts().index[:MOST_LABELS])]
     if calls["label"].nunique() < 2:
         return []
-    # A space of the sample alone spares a large study the work of its own.
-    space, rows = study.subset(calls.index).space, np.arange(len(calls))
-    keys = [calls["individual"].to_numpy(), calls["label"].to_numpy()]
-    squared = pd.DataFrame(space.distances(rows, rows) ** 2).mask(np.eye(len(rows), dtype=bool))
+    rows, keys = calls.index, [calls["individual"].to_numpy(), calls["label"].to_numpy()]
+    squared = pd.DataFrame(study.space.distances(rows, rows) ** 2).mask(np.eye(len(rows), dtype=bool))
     means = squared.groupby(keys).mean().T.groupby(keys).mean()
 
     agreements = []

@@ -87,7 +87,7 @@ def save(recipe: Recipe, makers: Makers) -> bool:
     for name in [*wanted, *outdated]:
         taken_up = name == folders.SETTINGS and earlier  # edits to it are obeyed, and a copy is kept
         (files.check_not_in_use if taken_up or name in outdated else files.check_replaceable)(folder / name)
-    log.info("Making the map.")
+    log.info("Analysing the calls.")
     files.replace_together(folder, {name: makers[name]() for name in wanted}, remove=outdated)
     if later := [name for name in outdated if name not in WHOLE_RUN]:
         log.info("These described other calls, labels or settings, and are removed: %s.", ", ".join(later))

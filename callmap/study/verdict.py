@@ -281,9 +281,9 @@ class Comparison(Evidence):
     def _notes_on_reading(self) -> Iterator[str]:
         if self.per:
             kind = "a measurement" if self.variable.kind == "measurement" else "dates, a measurement in days"
-            yield f"{self.by} was read as {kind}. If its values are names, give --as groups (read_as in Python)."
+            yield f"{self.by} was read as {kind}. If its values are names, read it as groups (--as, or read_as)."
         elif self.variable.numbered and not self.of_callers:
-            yield f"{self.by} was read as names of groups. For a slope, give --as measurement (read_as in Python)."
+            yield f"{self.by} was read as names of groups. For a slope, read it as a measurement (--as, or read_as)."
         if self.variable.unread:
             yield f"These could not be read, and count as missing: {quote_list(self.variable.unread)}."
         if twins := case_twins(list(self.groups.index)):

@@ -72,7 +72,7 @@ def colours(labels: Any, *, palette: tuple[str, ...] | None = None) -> dict[str,
     """
     names, known = encode(list(labels))[0], dict(_in_use["colours"])
     if palette or not known.keys() & set(names):
-        return assign(names, palette or (OTHER_PALETTE if any(known) else PALETTE))
+        return assign(names, palette or (OTHER_PALETTE if known else PALETTE))
     spare = [colour for colour in PALETTE if colour not in known.values()]
     return known | assign([name for name in names if name not in known], spare or PALETTE)
 

@@ -18,7 +18,6 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from callmap import files
 from callmap.presentation.palette import display_name
 from callmap.presentation.plots import style
 from callmap.presentation.report import (
@@ -136,20 +135,3 @@ def render_report(study: Study, *, only: dict[str, parts.Section] | None = None)
             if Markup(body).strip():
                 chapters.append({"id": name, "title": module.TITLE, "link": module.LINK, "body": Markup(body)})
     return templates.get_template("page.html.jinja").render(shared, gathered=gathered, chapters=chapters)
-
-
-def write_report(study: Study) -> Path:
-    """Write `report.html` in the study's folder, unless someone has edited the one that is there.
-
-    Parameters
-    ----------
-    study : Study
-
-    Returns
-    -------
-    Path
-        The page, which works offline.
-    """
-    path = study.folder / "report.html"
-    files.write_ours(path, render_report(study).encode())
-    return path
