@@ -1,5 +1,6 @@
 """Set-up for the tests and for the examples in docstrings."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -12,6 +13,7 @@ matplotlib.use("Agg")
 for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(name, "1")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of the tests' many processes would compile the libraries
+gc.set_threshold(100_000)  # as the command does: numba's and matplotlib's many lasting objects are slow to search
 
 
 def pytest_sessionstart(session):

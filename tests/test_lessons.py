@@ -35,6 +35,7 @@ SKIP_NO_STEP = """
 import contextlib, callmap.presentation.lessons
 callmap.presentation.lessons.if_possible = contextlib.nullcontext
 """
+COLLECT_LESS = "import gc; gc.set_threshold(100_000)"  # as in conftest.py
 MOVE_THE_SLIDERS = """
 import helpers
 
@@ -80,7 +81,8 @@ def run_lesson(course, number, *, may_skip=False, edits=None):
     for name, value in (edits or {}).items():
         (cell,) = [cell for cell in notebook.cells if re.search(rf"(?m)^{name} = ", cell.source)]
         cell.source = re.sub(rf"(?m)^{name} = .*", lambda _, line=f"{name} = {value!r}": line, cell.source)
-    notebook.cells.insert(0, nbformat.v4.new_code_cell(MOVE_THE_SLIDERS + ("" if may_skip else SKIP_NO_STEP)))
+    first = COLLECT_LESS + MOVE_THE_SLIDERS + ("" if may_skip else SKIP_NO_STEP)
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(first))
     nbformat.write(notebook, course / LESSONS[number])
 
     before = decisions_in(course)
