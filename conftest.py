@@ -24,6 +24,7 @@ def pytest_sessionstart(session):
 
 
 @pytest.fixture(autouse=True)
-def examples_run_in_a_scratch_folder(request):
+def examples_run_quietly_in_a_scratch_folder(request):
     if isinstance(request.node, pytest.DoctestItem):
         request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))
+        request.getfixturevalue("caplog").set_level("WARNING", "callmap")  # or a slow step would print its progress

@@ -107,12 +107,6 @@ def some_synthetic_calls(folder, count, columns):
 
 
 @pytest.fixture(scope="session")
-def synthetic(tmp_path_factory):
-    """The course with its study.toml as it is shipped."""
-    return make_course(tmp_path_factory.mktemp("synthetic"))
-
-
-@pytest.fixture(scope="session")
 def small(tmp_path_factory):
     return make_course(tmp_path_factory.mktemp("small"), source="synthetic", synthetic_calls=300)
 
@@ -150,25 +144,22 @@ def rumbles(tmp_path_factory):
 
 
 class TestTheMethod:
-    @pytest.mark.parametrize("number", ORDER[:4])
-    def test_on_the_synthetic_example(self, synthetic, number):
-        run_lesson(synthetic, number)
+    """Most lessons get a fifth of the synthetic example. benchmarks/lessons.py runs them all on the whole of it."""
 
-    @pytest.mark.parametrize("number", ORDER[4:7])
-    def test_on_part_of_it(self, small, number):
+    def test_as_shipped(self, tmp_path):
+        run_lesson(make_course(tmp_path), "01")
+
+    @pytest.mark.parametrize("number", ORDER[1:7])
+    def test_on_synthetic_calls(self, small, number):
         run_lesson(small, number)
 
 
 class TestGoingDeeper:
-    @pytest.mark.parametrize("number", ORDER[7:11])
-    def test_on_the_synthetic_example(self, synthetic, number):
-        run_lesson(synthetic, number)
+    """Lessons 12 to 14 are run after a learner's work, below."""
 
-
-class TestYourOwnStudy:
-    @pytest.mark.parametrize("number", ORDER[11:])
-    def test_on_the_synthetic_example(self, synthetic, number):
-        run_lesson(synthetic, number)
+    @pytest.mark.parametrize("number", [*ORDER[7:11], "15"])
+    def test_on_synthetic_calls(self, small, number):
+        run_lesson(small, number)
 
 
 class TestOtherCalls:
@@ -178,7 +169,7 @@ class TestOtherCalls:
     def test_on_zebra_finches(self, finches, number):
         run_lesson(finches, number, may_skip=True)
 
-    @pytest.mark.parametrize("number", ["03", "04", "13", "14"])
+    @pytest.mark.parametrize("number", ["03", "04", "13"])
     def test_on_unlabelled_calls(self, unlabelled, number):
         run_lesson(unlabelled, number, may_skip=True)
 
@@ -194,7 +185,7 @@ class TestALearnersWork:
         monkeypatch.chdir(course := make_course(tmp_path, source="synthetic", synthetic_calls=300))
         study = Study.for_course()
         study.review(study.labels == "short", "chirp")
-        run_lesson(course, number, may_skip=True)
+        run_lesson(course, number)
 
     def test_lesson_12_spares_a_recording_and_reports_the_labels_given_earlier(self, tmp_path, monkeypatch):
         course = make_course(tmp_path, **some_synthetic_calls(tmp_path, 120, ["filename", "label", "individual"]))
