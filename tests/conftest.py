@@ -6,6 +6,14 @@ import pandas as pd
 import pytest
 import soundfile
 
+from helpers.plots import palette
+
+
+@pytest.fixture(autouse=True)
+def colours_last_for_one_test(monkeypatch):
+    """A lesson fixes its labels' colours for the rest of the process."""
+    monkeypatch.setattr(palette, "_in_use", dict(palette._in_use))
+
 
 @pytest.fixture(scope="session")
 def real_data():
