@@ -29,7 +29,7 @@ WATCH_HOVER = """() => {
     const slot = document.querySelector("[data-slot=current]");
     new MutationObserver(() => slot.querySelector("img").decode().then(
         () => requestAnimationFrame(() => delays.push(performance.now() - moved))))
-        .observe(slot, {subtree: true, attributeFilter: ["src"]});
+        .observe(slot, {subtree: true, childList: true, attributeFilter: ["src"]});
 }"""
 
 
