@@ -502,8 +502,9 @@ def test_from_uploaded_recordings_to_a_map(browser, tmp_path):
         settle(page)
         assert len(list(tmp_path.glob("studies/.runs/*"))) == 2  # the search, and one run
         page.reload(wait_until="commit")
-        expect(page.get_by_role("button", name="Download results")).to_be_visible()
-        assert Study.open(tmp_path / "studies/my_calls-calls").settings.n_bands == 24
+        with zipfile.ZipFile(io.BytesIO(download(page, "Download results"))) as results:
+            assert "n_bands = 24" in results.read("my_calls-calls/settings.toml").decode()
+            assert len(pd.read_csv(io.BytesIO(results.read("my_calls-calls/calls.csv")))) == 14
         with page.expect_popup() as opened:
             page.get_by_role("link", name="Report").click()
         expect(opened.value.locator("h1")).to_contain_text("my_calls")

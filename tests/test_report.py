@@ -11,7 +11,6 @@ from test_plots import LABELS, write_tones
 
 from callmap.presentation import report, results
 from callmap.presentation.report import parts, skipped, suspects
-from callmap.presentation.results import write_results
 from helpers import CallmapError, Study, evaluation
 from helpers.errors import NotDefinedError
 
@@ -39,7 +38,7 @@ def test_a_full_report(tmp_path):
     with (tmp_path / "t.csv").open("a") as table:
         table.write("gone&amp;.wav,0,1,a,u\n")
     study.review([1], LABELS[1], reviewer="test")
-    page = BeautifulSoup(write_results(study).read_bytes(), "html.parser")
+    page = BeautifulSoup(results.write_results(study).read_bytes(), "html.parser")
 
     named = {label.get_text() for label in page.select(".label") if label.parent.name != "h3"}  # those are groups
     assert named == {*LABELS, "(no label)"}
@@ -143,11 +142,11 @@ def test_a_section_that_fails_costs_only_itself_but_bad_input_stops_the_report(t
 
 def test_an_edited_report_is_kept(tmp_path):
     study = write_tones(tmp_path, [""] * 14)
-    path = write_results(study)
+    path = results.write_results(study)
     assert report.render_report(Study(study.source, out=study.folder, preset="paper")).encode() == path.read_bytes()
     path.write_text("my notes")
     with pytest.raises(CallmapError, match="edited"):
-        write_results(study)
+        results.write_results(study)
     assert path.read_text() == "my notes"
 
 
